@@ -1,0 +1,3 @@
+//! What kerf does on AWS.
+
+pub mod calls;
