@@ -1,0 +1,28 @@
+//! The nouns that every decision is made of: amounts, prices, labels, requirements, pod shapes and
+//! what a cloud has for sale.
+//!
+//! This crate knows neither Kubernetes' nor AWS's wire types. Money and resources are integers, so
+//! that sums are exact and a decision replays bit for bit.
+
+mod instance_type;
+pub mod label;
+mod pod;
+mod price;
+mod quantity;
+mod requirement;
+mod resources;
+mod selector;
+mod taint;
+
+pub use instance_type::{CapacityType, InstanceType, InstanceTypes, Offering, Reservation};
+pub use label::Labels;
+pub use pod::{
+    HostPort, NodeTerm, PodAffinityTerm, PodShape, Protocol, ShapeDigest, TopologySpread, Weighted,
+};
+pub use price::Price;
+pub use quantity::{Quantity, QuantityError};
+pub use requirement::{Operator, Requirement, RequirementError, Requirements};
+pub use resources::{Resources, resource};
+pub use selector::Selector;
+pub use smol_str::SmolStr;
+pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator, taint_key};
