@@ -6,6 +6,7 @@
 
 mod instance_type;
 pub mod label;
+pub mod plan;
 mod pod;
 mod price;
 mod quantity;

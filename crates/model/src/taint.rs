@@ -15,6 +15,9 @@ pub mod taint_key {
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
     pub const CLOUD_UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
     pub const READINESS_PREFIX: &str = "readiness.k8s.io/";
+    /// On a new node while the pods that it was bought for are steered onto it. The value is its
+    /// claim's name.
+    pub const GATE: &str = "kerf.dev/gate";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
