@@ -1,0 +1,269 @@
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, without nodes.
+
+use std::fs::{self, Permissions};
+use std::io::{Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use uuid::Uuid;
+
+use crate::api::Api;
+use crate::process::tail;
+use crate::{Port, Process, http, pki, tool, wait_until};
+
+const RBAC: &str = include_str!("../../../deploy/rbac.yaml");
+const STEERING: &str = include_str!("../../../deploy/steering.yaml");
+
+/// EKS has this Service, and kerf reads the cluster's DNS address from it.
+const KUBE_DNS: &str = "
+apiVersion: v1
+kind: Service
+metadata: {name: kube-dns, namespace: kube-system}
+spec: {clusterIP: 10.100.0.10, ports: [{port: 53, protocol: UDP}]}
+";
+
+/// The users in the token file and their groups. Built-in roles give them their rights.
+const USERS: [(&str, &str, &str); 3] = [
+    ("admin", "admin", "system:masters"),
+    ("kube-controller-manager", "system:kube-controller-manager", "testbed"),
+    ("kube-scheduler", "system:kube-scheduler", "testbed"),
+];
+
+/// A control plane in a folder of its own. If it is dropped by a panic, the folder is kept and the
+/// end of each log in it is printed.
+pub struct Cluster {
+    // Fields drop in this order: the processes go before their ports and files.
+    processes: Vec<Process>,
+    api: Api,
+    api_port: Port,
+    etcd_ports: [Port; 2],
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// Returns once the cluster accepts pods in the `default` namespace.
+    pub fn start() -> Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("kerf-").permissions(private).tempdir()?;
+        let api_port = Port::reserve()?;
+        pki::write(folder.path())?;
+        let mut tokens = String::new();
+        for (name, user, group) in USERS {
+            let token = Uuid::new_v4().to_string();
+            tokens += &format!("{token},{user},{user},{group}\n");
+            write_kubeconfig(folder.path(), name, &api_port, &token, "default")?;
+        }
+        fs::write(folder.path().join("tokens.csv"), tokens)?;
+
+        let api = Api::new(&folder.path().join("admin.kubeconfig"))?;
+        let etcd_ports = [Port::reserve()?, Port::reserve()?];
+        let mut cluster = Self { processes: Vec::new(), api, api_port, etcd_ports, folder };
+        cluster.start_etcd()?;
+        cluster.start_api_server()?;
+        cluster.start_controllers()?;
+        Ok(cluster)
+    }
+
+    fn spawn(&self, program: &str, flags: &[&str]) -> Result<Process> {
+        let mut command = Command::new(tool(program)?);
+        command.env_clear().current_dir(self.folder()).args(flags);
+        if program == "etcd" && cfg!(target_arch = "aarch64") {
+            // etcd 3.4 refuses to start on Arm without this.
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
+        Process::spawn(program, command, self.folder())
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
+        let [client, peer] = self.etcd_ports.each_ref().map(Port::address);
+        let flags = [
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--logger=zap",
+            "--log-level=warn",
+            &format!("--listen-client-urls=http://{client}"),
+            &format!("--advertise-client-urls=http://{client}"),
+            &format!("--listen-peer-urls=http://{peer}"),
+            &format!("--initial-advertise-peer-urls=http://{peer}"),
+            &format!("--initial-cluster=default=http://{peer}"),
+        ];
+        let mut etcd = self.spawn("etcd", &flags)?;
+        etcd.wait_until_ready(|| http::is_ok(client, "/health"))?;
+        self.processes.push(etcd);
+        Ok(())
+    }
+
+    fn start_api_server(&mut self) -> Result<()> {
+        let flags = [
+            "--bind-address=127.0.0.1",
+            &format!("--secure-port={}", self.api_port.number()),
+            &format!("--etcd-servers=http://{}", self.etcd_ports[0].address()),
+            "--tls-cert-file=server.crt",
+            "--tls-private-key-file=server.key",
+            // A loopback address may be advertised only if no Endpoints object is kept for it.
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=Node,RBAC",
+            "--token-auth-file=tokens.csv",
+            "--allow-privileged",
+            &format!("--service-account-issuer=https://{}", self.api_port.address()),
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+            "--service-cluster-ip-range=10.100.0.0/16",
+        ];
+        let mut server = self.spawn("kube-apiserver", &flags)?;
+        server.wait_until_ready(|| self.api.get("/readyz").is_ok())?;
+        self.processes.push(server);
+        Ok(())
+    }
+
+    fn start_controllers(&mut self) -> Result<()> {
+        let shared =
+            ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"];
+        let flags = ["--kubeconfig=kube-scheduler.kubeconfig"];
+        self.processes.push(self.spawn("kube-scheduler", &[&shared[..], &flags].concat())?);
+
+        let flags = [
+            "--kubeconfig=kube-controller-manager.kubeconfig",
+            "--use-service-account-credentials",
+            "--service-account-private-key-file=accounts.key",
+            "--root-ca-file=ca.crt",
+            "--flex-volume-plugin-dir=flex",
+        ];
+        let mut manager = self.spawn("kube-controller-manager", &[&shared[..], &flags].concat())?;
+        // Pods are refused in a namespace until it has this account.
+        manager
+            .wait_until_ready(|| self.get("/api/v1/namespaces/default/serviceaccounts/default").is_ok())?;
+        self.processes.push(manager);
+        self.ensure_running()
+    }
+
+    /// Fails if a part of the control plane has exited.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.processes.iter_mut().try_for_each(Process::ensure_running)
+    }
+
+    /// Installs the CRDs that the program `kerf` prints, and the service account that it runs under.
+    pub fn install(&self, kerf: &Path) -> Result<()> {
+        self.apply(STEERING)?;
+        self.install_with_stock_rights(kerf)
+    }
+
+    /// The same without `deploy/steering.yaml`, so that the account has only Karpenter's rights.
+    pub fn install_with_stock_rights(&self, kerf: &Path) -> Result<()> {
+        let mut crds = Command::new(kerf);
+        crds.arg("crds");
+        self.apply(&[&output_of(crds)?, RBAC, KUBE_DNS].join("\n---\n"))?;
+        wait_until("the CRDs to be established", || {
+            let established = |crd: &Value| {
+                let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+                conditions
+                    .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+            };
+            Ok(self.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")?.iter().all(established))
+        })
+    }
+
+    /// Holds the logs, keys and data.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder().join("admin.kubeconfig")
+    }
+
+    /// Writes a kubeconfig called `name` that holds what a pod with this service account would have.
+    pub(crate) fn kubeconfig_for(&self, name: &str, namespace: &str, account: &str) -> Result<PathBuf> {
+        let token = self.kubectl(&["create", "token", account, "-n", namespace, "--duration=720h"])?;
+        write_kubeconfig(self.folder(), name, &self.api_port, token.trim(), namespace)
+    }
+
+    /// Runs kubectl as the administrator and returns what it printed.
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        output_of(self.kubectl_command(arguments)?)
+    }
+
+    /// Applies YAML manifests on the server's side.
+    pub fn apply(&self, manifests: &str) -> Result<()> {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(manifests.as_bytes())?;
+        input.rewind()?;
+        let mut command =
+            self.kubectl_command(&["apply", "--server-side", "--force-conflicts", "-f", "-"])?;
+        command.stdin(input);
+        output_of(command).map(drop)
+    }
+
+    fn kubectl_command(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = Command::new(tool("kubectl")?);
+        command.env_clear().env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig()).args(arguments);
+        Ok(command)
+    }
+
+    /// The object at an API path, such as `/api/v1/nodes/a`.
+    pub fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.api.get(path)?)?)
+    }
+
+    /// The items of the list at an API path, such as `/api/v1/nodes`.
+    pub fn list(&self, path: &str) -> Result<Vec<Value>> {
+        match self.get(path)?["items"].take() {
+            Value::Array(items) => Ok(items),
+            _ => bail!("{path} is not a list"),
+        }
+    }
+
+    fn print_evidence(&self) {
+        let kinds = "nodepools,ec2nodeclasses,nodeclaims,nodes,pods";
+        if let Ok(objects) = self.kubectl(&["get", kinds, "-A", "-o", "yaml", "--request-timeout=10s"]) {
+            let _ = fs::write(self.folder().join("objects.yaml"), objects);
+        }
+        let entries = fs::read_dir(self.folder()).into_iter().flatten().flatten();
+        let mut logs: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        logs.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+        logs.sort();
+        for log in logs {
+            let is_kerfs = log.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kerf"));
+            eprintln!("==> {} <==\n{}\n", log.display(), tail(&log, if is_kerfs { 40 } else { 3 }));
+        }
+        eprintln!("The logs and objects.yaml are kept in {}", self.folder().display());
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.print_evidence();
+            self.folder.disable_cleanup(true);
+        }
+    }
+}
+
+fn write_kubeconfig(folder: &Path, name: &str, port: &Port, token: &str, namespace: &str) -> Result<PathBuf> {
+    let server = format!("https://{}", port.address());
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "kerf",
+        "clusters": [{"name": "kerf", "cluster": {"server": server, "certificate-authority": folder.join("ca.crt")}}],
+        "users": [{"name": name, "user": {"token": token}}],
+        "contexts": [{"name": "kerf", "context": {"cluster": "kerf", "user": name, "namespace": namespace}}],
+    });
+    let path = folder.join(format!("{name}.kubeconfig"));
+    fs::write(&path, config.to_string())?;
+    Ok(path)
+}
+
+fn output_of(mut command: Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("starting {command:?}"))?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed ({}): {errors}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
