@@ -1,0 +1,22 @@
+//! The engine's connection to a real API server: watches, requests, events and the leader's lease.
+//!
+//! It makes no decisions. Objects pass through as raw JSON until `kerf_api` cuts them down, so one
+//! that cannot be read costs only itself.
+
+#![allow(clippy::disallowed_methods)]
+
+mod client;
+mod config;
+mod events;
+mod lease;
+mod path;
+mod requests;
+#[cfg(test)]
+mod script;
+mod throttle;
+mod watch;
+
+pub use client::{Client, Observer};
+pub use config::Options;
+pub use events::Recorder;
+pub use lease::{Elector, Lost, Term};

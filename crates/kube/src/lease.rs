@@ -1,0 +1,311 @@
+//! Leader election on a Lease, by client-go's rules, so that kerf and Karpenter exclude each other.
+//!
+//! No two clocks are ever compared. A candidate waits until it has itself seen the Lease unchanged
+//! for its whole duration, and a leader stops acting well before that can have happened.
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kerf_engine::KubeError;
+use serde_json::{Value, json};
+use tokio::time::{sleep, sleep_until};
+use tracing::{error, info};
+
+use crate::client::{Call, Client, decode};
+use crate::path::segment;
+
+/// What others must wait. These three are Karpenter's values.
+const DURATION: Duration = Duration::from_secs(15);
+/// How long a leader acts after sending its last successful renewal.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+/// Short enough that one hung request leaves time for another before the deadline.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// The right to act. Once it has ended it never holds again.
+#[derive(Clone, Debug)]
+pub struct Term {
+    /// Absent without leader election.
+    ends: Option<Arc<Mutex<Instant>>>,
+}
+
+impl Term {
+    pub fn unlimited() -> Self {
+        Self { ends: None }
+    }
+
+    fn until(end: Instant) -> Self {
+        Self { ends: Some(Arc::new(Mutex::new(end))) }
+    }
+
+    fn end(&self) -> Option<Instant> {
+        self.ends.as_ref().map(|end| *end.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn set_end(&self, new_end: Instant) {
+        if let Some(end) = &self.ends {
+            let mut end = end.lock().unwrap_or_else(PoisonError::into_inner);
+            if Instant::now() < *end {
+                *end = new_end;
+            }
+        }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.end().is_none_or(|end| Instant::now() < end)
+    }
+
+    /// Runs `work` while the term holds, and freezes it afterwards. A process that wakes from a long
+    /// pause thus starts no further request, whichever of its tasks runs first.
+    pub async fn guard<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| if self.holds() { work.as_mut().poll(context) } else { Poll::Pending }).await
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Lost {
+    #[error("the lease is now held by {0}")]
+    Taken(String),
+    #[error("the lease could not be renewed for {RENEW_DEADLINE:?}")]
+    NotRenewed,
+}
+
+/// The spec of the Lease, and when this process first saw it so.
+struct Observation {
+    spec: Value,
+    since: Instant,
+}
+
+impl Observation {
+    /// The holder, unless there is none or its time has run out.
+    fn live_holder(&self, now: Instant) -> Option<&str> {
+        let duration = self.spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+        let holder = self.spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?;
+        (now.saturating_duration_since(self.since) < duration).then_some(holder)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Attempt {
+    Held { until: Instant },
+    HeldBy(String),
+}
+
+pub struct Elector {
+    client: Client,
+    collection: String,
+    name: String,
+    identity: String,
+    observed: Option<Observation>,
+}
+
+impl Elector {
+    /// `identity` must be unique to this process.
+    pub fn new(client: Client, namespace: &str, name: &str, identity: String) -> Self {
+        let collection = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", segment(namespace));
+        Self { client, collection, name: name.to_owned(), identity, observed: None }
+    }
+
+    /// Waits until this process leads. The term lasts only while [`Self::keep`] runs.
+    pub async fn acquire(&mut self) -> Term {
+        let mut announced = String::new();
+        loop {
+            match self.attempt().await {
+                Ok(Attempt::Held { until }) => return Term::until(until),
+                Ok(Attempt::HeldBy(holder)) if holder != announced => {
+                    info!(lease = self.name, holder, "standing by");
+                    announced = holder;
+                }
+                Ok(Attempt::HeldBy(_)) | Err(KubeError::Conflict(_)) => {}
+                Err(error) => error!(lease = self.name, %error, "could not acquire the lease"),
+            }
+            sleep(RETRY.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    /// Renews the lease, and returns only when it is lost.
+    pub async fn keep(&mut self, term: &Term) -> Lost {
+        while let Some(end) = term.end() {
+            let renewal = async {
+                sleep(RETRY).await;
+                self.attempt().await
+            };
+            tokio::select! {
+                biased;
+                () = sleep_until(end.into()) => return Lost::NotRenewed,
+                attempt = renewal => match attempt {
+                    Ok(Attempt::Held { until }) => term.set_end(until),
+                    Ok(Attempt::HeldBy(holder)) => {
+                        term.set_end(Instant::now());
+                        return Lost::Taken(holder);
+                    }
+                    Err(error) => error!(lease = self.name, %error, "could not renew the lease"),
+                },
+            }
+        }
+        pending().await
+    }
+
+    /// Lets a successor start at once, and says whether this process held the lease. Call it only
+    /// when none of this process's writes is under way.
+    pub async fn release(&mut self) -> Result<bool, KubeError> {
+        match self.try_release().await {
+            // A renewal that was cancelled on its way may have landed between the read and the write.
+            Err(KubeError::Conflict(_)) => self.try_release().await,
+            result => result,
+        }
+    }
+
+    async fn try_release(&self) -> Result<bool, KubeError> {
+        let ours = |lease: &Value| lease["spec"]["holderIdentity"] == self.identity;
+        let Some(mut lease) = self.read().await?.filter(ours) else { return Ok(false) };
+        lease["spec"]["holderIdentity"] = json!("");
+        lease["spec"]["leaseDurationSeconds"] = json!(1);
+        self.client.call_now(&self.path(), Call::Put(lease), REQUEST_TIMEOUT).await?;
+        Ok(true)
+    }
+
+    /// Takes or renews the lease unless another holds it. The write names the version that was read,
+    /// so of two candidates only one succeeds.
+    async fn attempt(&mut self) -> Result<Attempt, KubeError> {
+        let current = self.read().await?;
+        // A Lease that was deleted leaves the last observation in force: its holder is still acting.
+        if let Some(lease) = &current
+            && self.observed.as_ref().is_none_or(|observed| observed.spec != lease["spec"])
+        {
+            self.observed = Some(Observation { spec: lease["spec"].clone(), since: Instant::now() });
+        }
+        let holder = self.observed.as_ref().and_then(|observed| observed.live_holder(Instant::now()));
+        if let Some(holder) = holder.filter(|holder| *holder != self.identity) {
+            return Ok(Attempt::HeldBy(holder.to_owned()));
+        }
+
+        let (path, call) = match current {
+            Some(lease) => (self.path(), Call::Put(self.claim(lease))),
+            None => {
+                let metadata = json!({"name": self.name});
+                let lease =
+                    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+                (self.collection.clone(), Call::Post(self.claim(lease)))
+            }
+        };
+        let sent = Instant::now();
+        self.client.call_now(&path, call, REQUEST_TIMEOUT).await?;
+        Ok(Attempt::Held { until: sent + RENEW_DEADLINE })
+    }
+
+    fn claim(&self, mut lease: Value) -> Value {
+        // The API server insists on six decimals.
+        let now = json!(format!("{:.6}", Timestamp::now()));
+        let spec = &mut lease["spec"];
+        if spec["holderIdentity"] != self.identity {
+            let before = spec["leaseTransitions"].as_i64();
+            spec["leaseTransitions"] = json!(before.map_or(0, |count| count + 1));
+            spec["holderIdentity"] = json!(self.identity);
+            spec["acquireTime"] = now.clone();
+        }
+        spec["leaseDurationSeconds"] = json!(DURATION.as_secs());
+        spec["renewTime"] = now;
+        lease
+    }
+
+    async fn read(&self) -> Result<Option<Value>, KubeError> {
+        match self.client.call_now(&self.path(), Call::Get, REQUEST_TIMEOUT).await {
+            Ok(body) => Ok(Some(Value::Object(decode(&body)?))),
+            Err(KubeError::NotFound) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection, segment(&self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::script::Script;
+
+    fn elector(script: &Script) -> Elector {
+        Elector::new(script.client(), "kube-system", "lock", "me".to_owned())
+    }
+
+    fn lease(holder: &str, renewed: &str) -> (u16, String) {
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "leaseTransitions": 4, "renewTime": renewed});
+        (200, json!({"metadata": {"name": "lock", "resourceVersion": "7"}, "spec": spec}).to_string())
+    }
+
+    fn pass_time(elector: &mut Elector, time: Duration) {
+        elector.observed.as_mut().unwrap().since -= time;
+    }
+
+    fn held_by_other() -> Result<Attempt, KubeError> {
+        Ok(Attempt::HeldBy("other".to_owned()))
+    }
+
+    const LONG_AGO: &str = "2001-01-01T00:00:00.000000Z";
+
+    #[tokio::test]
+    async fn a_lease_expires_by_this_clock_whatever_times_it_holds() {
+        let script = Script::new([lease("other", LONG_AGO), lease("other", LONG_AGO), lease("me", LONG_AGO)]);
+        let mut elector = elector(&script);
+        assert_eq!(elector.attempt().await, held_by_other());
+        pass_time(&mut elector, DURATION);
+        assert!(matches!(elector.attempt().await, Ok(Attempt::Held { .. })));
+
+        let written = &script.requests()[2];
+        assert_eq!(written.line, "PUT /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/lock");
+        assert_eq!(written.body["metadata"]["resourceVersion"], "7");
+        assert_eq!(written.body["spec"]["holderIdentity"], "me");
+        assert_eq!(written.body["spec"]["leaseTransitions"], 5);
+    }
+
+    #[tokio::test]
+    async fn each_renewal_starts_the_wait_again() {
+        let script = Script::new([lease("other", LONG_AGO), lease("other", "2001-01-01T00:00:02.000000Z")]);
+        let mut elector = elector(&script);
+        assert_eq!(elector.attempt().await, held_by_other());
+        pass_time(&mut elector, DURATION);
+        assert_eq!(elector.attempt().await, held_by_other());
+    }
+
+    #[tokio::test]
+    async fn deleting_the_lease_does_not_cut_its_holder_short() {
+        let script = Script::new([lease("other", LONG_AGO), (404, String::new())]);
+        let mut elector = elector(&script);
+        assert_eq!(elector.attempt().await, held_by_other());
+        assert_eq!(elector.attempt().await, held_by_other());
+    }
+
+    #[tokio::test]
+    async fn a_released_lease_goes_at_once_to_the_first_who_writes() {
+        let script =
+            Script::new([lease("", LONG_AGO), (409, String::new()), lease("", LONG_AGO), lease("me", "")]);
+        let mut elector = elector(&script);
+        assert!(matches!(elector.attempt().await, Err(KubeError::Conflict(_))));
+        assert!(matches!(elector.attempt().await, Ok(Attempt::Held { .. })));
+    }
+
+    #[tokio::test]
+    async fn the_lease_of_another_is_not_released() {
+        let script = Script::new([lease("other", LONG_AGO)]);
+        assert_eq!(elector(&script).release().await, Ok(false));
+        assert_eq!(script.requests().len(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_term_that_has_run_out_starts_no_work_and_cannot_be_revived() {
+        let term = Term::until(Instant::now());
+        term.set_end(Instant::now() + DURATION);
+        assert_eq!(term.guard(async {}).now_or_never(), None);
+        assert_eq!(elector(&Script::new([])).keep(&term).await, Lost::NotRenewed);
+    }
+}

@@ -1,0 +1,284 @@
+//! Lists a kind and then follows it, for ever.
+//!
+//! Lists are consistent reads, so the picture never goes back in time, and they are paged rather
+//! than streamed, which older etcd versions cannot serve.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures::{AsyncBufReadExt, StreamExt};
+use kerf_api::objects::{DecodeError, Kind, Object};
+use kerf_engine::{KubeError, WatchEvent};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{sleep, sleep_until, timeout};
+use tracing::{debug, error};
+
+use crate::client::{Call, Client, decode, failure, unreadable};
+use crate::path::{collection, segment};
+
+const PAGE_SIZE: usize = 500;
+/// The API server ends each watch after this long, so a connection that stays silent for longer is
+/// dead, and is noticed before the picture is very old.
+const WATCH_DURATION: Duration = Duration::from_secs(60);
+const SILENCE: Duration = Duration::from_secs(70);
+/// A watch is resumed this often in a row, which covers one API server giving way to another. Then
+/// the kind is listed again, and the engine does nothing until that succeeds.
+const RESUMES: u32 = 3;
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+pub(crate) struct Page {
+    pub(crate) metadata: Position,
+    pub(crate) items: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Position {
+    #[serde(rename = "resourceVersion")]
+    version: String,
+    #[serde(rename = "continue")]
+    pub(crate) next: String,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    #[serde(rename = "type")]
+    kind: String,
+    object: Box<RawValue>,
+}
+
+impl Client {
+    /// Sends news of `kind` for as long as anyone receives it.
+    pub async fn watch(self, kind: Kind, events: Sender<WatchEvent>) {
+        let mut watch =
+            Watch { client: self, kind, events: events.clone(), version: String::new(), failures: 0 };
+        tokio::select! {
+            () = events.closed() => {}
+            never = watch.run() => match never {},
+        }
+    }
+
+    pub(crate) async fn page(&self, kind: Kind, filter: &str, next: &str) -> Result<Page, KubeError> {
+        let path = format!("{}?limit={PAGE_SIZE}&continue={}{filter}", collection(kind), segment(next));
+        decode(&self.call(&path, Call::Get).await?)
+    }
+}
+
+struct Watch {
+    client: Client,
+    kind: Kind,
+    events: Sender<WatchEvent>,
+    /// Of the last thing seen. One kind's version means nothing for another's.
+    version: String,
+    /// Since a watch last worked. A list does not reset it, or a kind that can be listed but not
+    /// watched would be listed without pause.
+    failures: u32,
+}
+
+impl Watch {
+    async fn run(&mut self) -> Infallible {
+        loop {
+            self.send(WatchEvent::Listing(self.kind)).await;
+            self.back_off().await;
+            match self.list().await {
+                Ok(()) => {
+                    self.send(WatchEvent::Listed(self.kind)).await;
+                    self.follow().await;
+                }
+                Err(error) => {
+                    error!(kind = self.kind.as_str(), %error, "could not list");
+                    self.failures += 1;
+                }
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<(), KubeError> {
+        let mut next = String::new();
+        loop {
+            let Page { metadata, items } = self.client.page(self.kind, "", &next).await?;
+            for item in items.iter().flatten() {
+                self.applied(item).await;
+            }
+            if metadata.next.is_empty() {
+                self.version = metadata.version;
+                return Ok(());
+            }
+            next = metadata.next;
+        }
+    }
+
+    /// Returns when only a new list can tell what has happened.
+    async fn follow(&mut self) {
+        loop {
+            let started = Instant::now();
+            let Err(error) = self.read_changes().await else {
+                self.failures = 0;
+                // A proxy that ends every watch at once must not make this spin.
+                sleep_until((started + FIRST_DELAY).into()).await;
+                continue;
+            };
+            self.failures += 1;
+            if matches!(error, KubeError::Refused { code: 410, .. }) {
+                debug!(kind = self.kind.as_str(), %error, "the watch fell behind");
+                return;
+            }
+            if self.failures > RESUMES {
+                error!(kind = self.kind.as_str(), %error, "could not watch");
+                return;
+            }
+            debug!(kind = self.kind.as_str(), %error, "resuming the watch");
+            self.back_off().await;
+        }
+    }
+
+    /// Reads one watch to its end.
+    async fn read_changes(&mut self) -> Result<(), KubeError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            metadata: Position,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            code: u16,
+            #[serde(default)]
+            message: String,
+        }
+
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+            collection(self.kind),
+            WATCH_DURATION.as_secs(),
+            segment(&self.version)
+        );
+        let mut lines = pin!(self.client.stream(&path).await?.lines());
+        let silent = |_| KubeError::Unknown(format!("the watch was silent for {SILENCE:?}"));
+        while let Some(line) = timeout(SILENCE, lines.next()).await.map_err(silent)? {
+            let change: Change = decode(&line.map_err(unreadable)?)?;
+            let object = change.object.get();
+            match change.kind.as_str() {
+                "ADDED" | "MODIFIED" => self.applied(&change.object).await,
+                "DELETED" => {
+                    let meta = Object::from_raw(self.kind, &change.object)
+                        .map_or_else(|error| *error.meta, |object| object.meta());
+                    self.send(WatchEvent::Deleted { kind: self.kind, meta }).await;
+                }
+                "ERROR" => {
+                    let Status { code, message } = decode(object)?;
+                    return Err(failure(code, message));
+                }
+                _ => {}
+            }
+            self.version = decode::<Versioned>(object)?.metadata.version;
+            self.failures = 0;
+        }
+        Ok(())
+    }
+
+    async fn applied(&self, json: &RawValue) {
+        let event = match Object::from_raw(self.kind, json) {
+            Ok(object) => WatchEvent::Applied(object),
+            Err(DecodeError { kind, meta, fault }) => {
+                WatchEvent::Malformed { kind, meta: *meta, error: fault.to_string() }
+            }
+        };
+        self.send(event).await;
+    }
+
+    async fn send(&self, event: WatchEvent) {
+        // Without a receiver, `Client::watch` is about to return.
+        let _ = self.events.send(event).await;
+    }
+
+    async fn back_off(&self) {
+        if let Some(doublings) = self.failures.checked_sub(1) {
+            let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_DELAY);
+            sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::script::{Script, malformed_pod, page, pod};
+
+    fn changes(changes: &[(&str, Value)]) -> (u16, String) {
+        (
+            200,
+            changes
+                .iter()
+                .map(|(kind, object)| json!({"type": kind, "object": object}).to_string() + "\n")
+                .collect(),
+        )
+    }
+
+    async fn expect(script: &Script, expected: &str) {
+        let (sender, mut events) = tokio::sync::mpsc::channel(1);
+        tokio::spawn(script.client().watch(Kind::Pod, sender));
+        for word in expected.split(' ') {
+            let seen = match timeout(SILENCE, events.recv()).await.unwrap().unwrap() {
+                WatchEvent::Listing(_) => "listing".to_owned(),
+                WatchEvent::Listed(_) => "listed".to_owned(),
+                WatchEvent::Applied(object) => format!("+{}", object.meta().name),
+                WatchEvent::Malformed { meta, .. } => format!("?{}", meta.name),
+                WatchEvent::Deleted { meta, .. } => format!("-{}", meta.name),
+            };
+            assert_eq!(seen, word, "in {expected}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_malformed_object_breaks_neither_a_list_nor_a_watch() {
+        let script = Script::new([
+            page(&[pod("a"), malformed_pod("b")], "x/y="),
+            page(&[pod("c")], ""),
+            changes(&[
+                ("MODIFIED", malformed_pod("a")),
+                ("DELETED", malformed_pod("b")),
+                ("ADDED", pod("d")),
+            ]),
+        ]);
+        expect(&script, "listing +a ?b +c listed ?a -b +d").await;
+        assert_eq!(script.requests()[1].line, "GET /api/v1/pods?limit=500&continue=x%2Fy%3D");
+        assert!(script.requests()[2].line.ends_with("&resourceVersion=10"));
+    }
+
+    #[tokio::test]
+    async fn a_list_with_a_failed_page_is_never_called_whole() {
+        let script = Script::new([page(&[pod("a")], "more"), (500, String::new()), page(&[pod("b")], "")]);
+        expect(&script, "listing +a listing +b listed").await;
+    }
+
+    #[tokio::test]
+    async fn a_watch_cut_in_mid_line_resumes_from_the_last_whole_change() {
+        let (_, bookmark) = changes(&[("BOOKMARK", json!({"metadata": {"resourceVersion": "15"}}))]);
+        let cut = (200, bookmark + r#"{"type": "ADDED", "object": {"met"#);
+        let script = Script::new([page(&[], ""), cut, changes(&[("ADDED", pod("a"))])]);
+        expect(&script, "listing listed +a").await;
+        assert!(script.requests()[2].line.ends_with("&resourceVersion=15"));
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_fell_behind_lists_again() {
+        let gone = changes(&[("ERROR", json!({"code": 410, "message": "too old resource version"}))]);
+        expect(
+            &Script::new([page(&[], ""), gone, page(&[pod("a")], "")]),
+            "listing listed listing +a listed",
+        )
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_keeps_failing_withdraws_its_list() {
+        let failures = (0..=RESUMES).map(|_| (503, String::new()));
+        expect(&Script::new([page(&[], "")].into_iter().chain(failures)), "listing listed listing").await;
+    }
+}
