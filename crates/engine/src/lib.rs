@@ -1,0 +1,22 @@
+//! The decision core: one picture of the cluster, and small controllers that act on it.
+//!
+//! ```text
+//! watch events ─► Store ─► wakes keys ─► controllers ─► effects ─► a driver
+//!                   ▲                         ▲                       │
+//!                   └──── written objects ────┴──────── outcomes ◄────┘
+//! ```
+//!
+//! This crate does no I/O, reads no clock and knows a cloud only through [`CloudRequest`]. The same
+//! inputs in the same order give the same effects, which is what makes the simulator truthful.
+
+mod agenda;
+pub mod contract;
+mod controllers;
+mod engine;
+mod outbox;
+mod preview;
+mod store;
+
+pub use contract::*;
+pub use engine::Engine;
+pub use preview::*;

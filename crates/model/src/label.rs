@@ -25,17 +25,27 @@ pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-e
 pub const WELL_KNOWN: [&str; 8] =
     [NODE_POOL, CAPACITY_TYPE, ZONE, REGION, INSTANCE_TYPE, WINDOWS_BUILD, ARCH, OS];
 
+/// Labels that the kubelet and the cloud's controllers copy from another key, and that key.
+const ALIASES: [(&str, &str); 6] = [
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("topology.ebs.csi.aws.com/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/os", OS),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+];
+
 /// The key under which a node that does not exist yet carries the value of `key`.
-///
-/// The kubelet and the cloud's controllers copy a few labels to older or driver-specific names.
 pub fn canonical(key: &str) -> &str {
-    match key {
-        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
-        "failure-domain.beta.kubernetes.io/region" => REGION,
-        "beta.kubernetes.io/arch" => ARCH,
-        "beta.kubernetes.io/os" => OS,
-        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
-        other => other,
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, original)| original)
+}
+
+/// Adds the copies that a node has once it has fully started.
+pub fn add_aliases(labels: &mut Labels) {
+    for (alias, original) in ALIASES {
+        if let Some(value) = labels.get(original).cloned() {
+            labels.entry(SmolStr::new_static(alias)).or_insert(value);
+        }
     }
 }
 

@@ -1,0 +1,46 @@
+//! What passes between the engine and a driver, which connects it to a real or a simulated world.
+//!
+//! A driver hands the engine [`WatchEvent`]s, polls it for [`Effect`]s, and answers each
+//! [`Request`] with exactly one [`Outcome`], in any order and after any delay.
+
+mod cloud;
+mod kube;
+mod report;
+mod settings;
+
+use std::sync::Arc;
+
+pub use cloud::*;
+use kerf_model::plan::Problem;
+use kerf_solver::Solution;
+pub use kube::*;
+pub use report::*;
+pub use settings::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub(crate) u64);
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    Request(RequestId, Request),
+    /// To be published on a best-effort basis. Repeats are already suppressed.
+    Event(Event),
+    /// For logs, metrics and the simulator's timeline.
+    Report(Report),
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    Kube(KubeRequest),
+    Cloud(CloudRequest),
+    /// Run [`kerf_solver::solve`], off the thread that owns the engine.
+    Solve(Arc<Problem>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Kube(KubeResponse),
+    Cloud(CloudResponse),
+    /// An error if the solver panicked.
+    Solved(Result<Solution, String>),
+}

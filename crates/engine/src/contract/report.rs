@@ -1,0 +1,120 @@
+use jiff::SignedDuration;
+use kerf_model::{Price, Resources, SmolStr};
+
+use super::ObjectRef;
+
+/// Something that the engine did or found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    /// A provisioning pass that had something new to say.
+    Planned {
+        pods: usize,
+        placed: usize,
+        refused: usize,
+        launches: usize,
+        price: Price,
+        lower_bound: Price,
+    },
+    /// `pod` is `namespace/name`, here and below.
+    PodRefused {
+        pod: String,
+        reason: &'static str,
+        message: String,
+    },
+    ClaimCreated {
+        claim: ClaimFacts,
+        pods: usize,
+        requests: Resources,
+        min_values_relaxed: bool,
+    },
+    Launched {
+        claim: ClaimFacts,
+        allocatable: Resources,
+    },
+    Registered {
+        claim: ClaimFacts,
+    },
+    Initialized {
+        claim: ClaimFacts,
+    },
+    /// kerf deleted a claim of its own accord. `reason` is a value of Karpenter's metric label, such
+    /// as `empty`, `insufficient_capacity` or `launch_timeout`.
+    Disrupted {
+        claim: ClaimFacts,
+        reason: &'static str,
+        message: String,
+    },
+    /// A node that is being removed was closed to new pods.
+    Tainted {
+        node: SmolStr,
+    },
+    /// The API server answered an eviction with this status; 201 is success.
+    Eviction {
+        pod: String,
+        node: SmolStr,
+        code: u16,
+        daemon: bool,
+    },
+    /// A pod was deleted, past any PodDisruptionBudget, because its node's deadline was near.
+    PodDeleted {
+        pod: String,
+        node: SmolStr,
+    },
+    Drained {
+        claim: ClaimFacts,
+    },
+    /// `took` runs from the request to delete.
+    NodeDeleted {
+        claim: ClaimFacts,
+        lifetime: SignedDuration,
+        took: SignedDuration,
+    },
+    ClaimDeleted {
+        claim: ClaimFacts,
+        took: SignedDuration,
+    },
+    /// An instance that no claim owns is being terminated.
+    OrphanTerminated {
+        provider_id: SmolStr,
+    },
+    /// Something failed and will be tried again, or an object cannot be used. Conflicts are routine
+    /// and are not reported.
+    Failure {
+        controller: &'static str,
+        object: Option<ObjectRef>,
+        message: String,
+    },
+}
+
+/// What is known of a claim. Text that is not known yet is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClaimFacts {
+    pub name: SmolStr,
+    pub pool: SmolStr,
+    pub node: SmolStr,
+    pub provider_id: SmolStr,
+    pub instance_type: SmolStr,
+    pub zone: SmolStr,
+    pub capacity_type: SmolStr,
+    pub price: Option<Price>,
+}
+
+/// The engine's state in figures, for gauges.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub synced: bool,
+    pub nodes: usize,
+    /// Pods that the last provisioning pass could place nowhere.
+    pub unschedulable_pods: usize,
+    pub pools: Vec<PoolSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PoolSummary {
+    pub name: SmolStr,
+    /// The capacity of its launched nodes that are not being removed, with `nodes`.
+    pub usage: Resources,
+    /// In the unit of [`kerf_model::resource::amount`].
+    pub limits: Vec<(SmolStr, i64)>,
+    pub price: Price,
+}

@@ -1,0 +1,126 @@
+//! The controllers, and the keys that they work on.
+//!
+//! A controller is asked about one key at a time. It looks at the store and answers with one
+//! [`Step`]: a request, a time to look again, or nothing. It is not told what changed, so recovering
+//! from a crash and ordinary work are the same code. What it keeps in memory only saves effort or
+//! bridges the time until a write: all that must last is on an object or a tag.
+
+mod claim;
+mod class;
+mod context;
+pub(crate) mod disruption;
+mod garbage;
+mod hash_version;
+mod nodes;
+mod pods;
+mod pool;
+pub(crate) mod provisioning;
+mod routing;
+mod shared;
+mod steering;
+mod termination;
+mod writes;
+
+use kerf_api::objects::{Node, Pod};
+use kerf_api::{Ec2NodeClass, NodeClaim, NodePool};
+use kerf_model::SmolStr;
+
+pub(crate) use self::context::{Context, Step};
+pub(crate) use self::pool::summarize;
+pub(crate) use self::shared::{ClassState, Shared};
+use crate::contract::{ObjectRef, Settings};
+use crate::store::{Name, Store, reference};
+
+/// One job on one object. Keys that are due together run in this order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Class(SmolStr),
+    Pool(SmolStr),
+    Provision,
+    CreateClaim(SmolStr),
+    Claim(SmolStr),
+    Tag(SmolStr),
+    /// Steers pods onto a Node.
+    Steer(SmolStr),
+    Tolerate(Name),
+    /// Chooses nodes to remove.
+    Disrupt,
+    /// Carries out, or undoes, the removal of one claim.
+    Remove(SmolStr),
+    /// Drains a deleted Node and terminates its instance.
+    Terminate(SmolStr),
+    Evict(Name),
+    /// Deletes a pod whose node's deadline is near.
+    DeletePod(Name),
+    CollectGarbage,
+    Tidy,
+}
+
+impl Key {
+    /// The controller's name in logs, and the object.
+    pub fn describe(&self, store: &Store) -> (&'static str, Option<ObjectRef>) {
+        let claim = |name| store.get::<NodeClaim>(name).map(reference);
+        let node = |name| store.get::<Node>(name).map(reference);
+        let pod = |name| store.find::<Pod>(name).map(reference);
+        match self {
+            Self::Class(name) => ("nodeclass", store.get::<Ec2NodeClass>(name).map(reference)),
+            Self::Pool(name) => ("nodepool", store.get::<NodePool>(name).map(reference)),
+            Self::Provision | Self::CreateClaim(_) => ("provisioner", None),
+            Self::Claim(name) => ("nodeclaim.lifecycle", claim(name)),
+            Self::Tag(name) => ("nodeclaim.tagging", claim(name)),
+            Self::Steer(name) => ("steering", node(name)),
+            Self::Tolerate(name) => ("steering", pod(name)),
+            Self::Disrupt => ("disruption", None),
+            Self::Remove(name) => ("disruption", claim(name)),
+            Self::Terminate(name) => ("node.termination", node(name)),
+            Self::Evict(name) | Self::DeletePod(name) => ("eviction-queue", pod(name)),
+            Self::CollectGarbage | Self::Tidy => ("garbagecollection", None),
+        }
+    }
+}
+
+pub(crate) struct Controllers {
+    classes: class::Classes,
+    pools: pool::Pools,
+    provisioner: provisioning::Provisioner,
+    claims: claim::Claims,
+    steering: steering::Steering,
+    disruption: disruption::Disruption,
+    termination: termination::Termination,
+    garbage: garbage::Garbage,
+}
+
+impl Controllers {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            classes: Default::default(),
+            pools: Default::default(),
+            provisioner: provisioning::Provisioner::new(settings.seed),
+            claims: Default::default(),
+            steering: Default::default(),
+            disruption: Default::default(),
+            termination: Default::default(),
+            garbage: Default::default(),
+        }
+    }
+
+    pub fn reconcile(&mut self, key: &Key, cx: &mut Context) -> Step {
+        match key {
+            Key::Class(name) => self.classes.reconcile(name, cx),
+            Key::Pool(name) => self.pools.reconcile(name, cx),
+            Key::Provision => self.provisioner.reconcile(cx),
+            Key::CreateClaim(name) => provisioning::create_claim(name, cx),
+            Key::Claim(name) => self.claims.reconcile(name, cx),
+            Key::Tag(name) => self.claims.tag(name, cx),
+            Key::Steer(name) => self.steering.reconcile(name, cx),
+            Key::Tolerate(name) => self.steering.tolerate(name, cx),
+            Key::Disrupt => self.disruption.choose(cx),
+            Key::Remove(name) => disruption::remove(name, cx),
+            Key::Terminate(name) => self.termination.reconcile(name, cx),
+            Key::Evict(name) => termination::evict(name, cx),
+            Key::DeletePod(name) => termination::delete_pod(name, cx),
+            Key::CollectGarbage => self.garbage.collect(cx),
+            Key::Tidy => garbage::tidy(cx),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What a pod's state means for provisioning and draining.
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_api::objects::{Pod, PodDisruptionBudget};
+use kerf_model::Taint;
+
+use crate::store::Store;
+
+/// A pod that is still there this long after its grace ran out has a dead kubelet or a stuck finalizer.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+fn belongs_to_its_node(pod: &Pod) -> bool {
+    pod.is_daemon() || pod.is_mirror()
+}
+
+/// Whether it needs a node, tried by kube-scheduler yet or not.
+pub(super) fn awaits_node(pod: &Pod) -> bool {
+    pod.node_name.is_none() && pod.is_active() && pod.scheduling_gates.is_empty() && !belongs_to_its_node(pod)
+}
+
+/// Whether kube-scheduler has found no node for it, and is not clearing one by preemption.
+pub(super) fn is_provisionable(pod: &Pod) -> bool {
+    awaits_node(pod) && pod.unschedulable && pod.nominated_node.is_none()
+}
+
+/// Whether it would need another node if its own went. A StatefulSet makes a pod's successor only
+/// when the pod is gone, so until then the one that is leaving stands for it.
+pub(super) fn is_reschedulable(pod: &Pod) -> bool {
+    !belongs_to_its_node(pod) && (pod.is_active() || pod.is_stateful() && pod.meta.deleted.is_some())
+}
+
+pub(super) fn stuck_at(pod: &Pod) -> Option<Timestamp> {
+    pod.meta.deleted?.checked_add(STUCK_AFTER).ok()
+}
+
+/// A pod that tolerates the taint of a draining node would only come straight back.
+pub(super) fn is_exempt_from_drain(pod: &Pod, now: Timestamp) -> bool {
+    pod.is_mirror()
+        || pod.shape.tolerates(&Taint::disrupted())
+        || stuck_at(pod).is_some_and(|time| time <= now)
+}
+
+/// Whether a drain must see it gone.
+pub(super) fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
+    !pod.is_terminal() && !is_exempt_from_drain(pod, now)
+}
+
+pub(super) fn budgets_of<'a>(
+    pod: &'a Pod,
+    store: &'a Store,
+) -> impl Iterator<Item = &'a PodDisruptionBudget> {
+    let budgets = store.in_namespace::<PodDisruptionBudget>(&pod.meta.namespace);
+    budgets.map(|budget| &**budget).filter(|budget| budget.selects(&pod.shape))
+}
+
+/// Whether no eviction of it can be expected to succeed, so that a node bought for it would idle.
+pub(super) fn is_pinned(pod: &Pod, store: &Store, now: Timestamp) -> bool {
+    let refused = match budgets_of(pod, store).collect::<Vec<_>>()[..] {
+        [] => false,
+        [only] => only.never_allows(),
+        _ => true,
+    };
+    pod.is_active() && (refused || pod.is_protected(now))
+}

@@ -1,0 +1,95 @@
+//! Writes the NodeClaim for a launch.
+
+use jiff::SignedDuration;
+use kerf_api::convert;
+use kerf_api::names::{annotation, finalizer};
+use kerf_api::objects::Pod;
+use kerf_api::{ClaimResources, NodeClaim, NodeClaimSpec, NodePool, ObjectMeta};
+use kerf_model::plan::Launch;
+use kerf_model::{Labels, SmolStr, label};
+
+use super::owed;
+use crate::contract::{Event, KubeError, KubeRequest, Report};
+use crate::controllers::{Context, Key, Step, nodes};
+use crate::store::reference;
+
+/// A claim that cannot be created for this long is dropped, and its pods are planned afresh.
+const CREATE_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
+
+/// The labels that every claim of the pool gets.
+pub(super) fn pool_labels(pool: &NodePool) -> Labels {
+    let mut labels = pool.template_labels();
+    labels.insert(label::NODE_POOL.into(), pool.name().into());
+    labels.insert(nodes::CLASS_LABEL.into(), pool.spec.template.spec.node_class_ref.name.as_str().into());
+    labels
+}
+
+pub(super) fn new_claim(name: &str, pool: &NodePool, launch: &Launch, pods: &[&Pod]) -> NodeClaim {
+    let template = &pool.spec.template;
+    let mut labels = launch.labels.clone();
+    labels.extend(pool_labels(pool));
+    let mut requirements = launch.requirements.clone();
+    for key in [label::HOSTNAME, label::REGISTERED, label::INITIALIZED] {
+        labels.remove(key);
+        requirements.remove(key);
+    }
+    let mut annotations = template.metadata.annotations.clone().unwrap_or_default();
+    annotations.extend(
+        [
+            (annotation::NODE_POOL_HASH, pool.hash()),
+            (annotation::NODE_POOL_HASH_VERSION, NodePool::HASH_VERSION.to_owned()),
+            (annotation::MIN_VALUES_RELAXED, launch.min_values_relaxed.to_string()),
+            (owed::PLANNED_PODS, owed::annotation(pods)),
+        ]
+        .map(|(key, value)| (key.to_owned(), value)),
+    );
+    NodeClaim {
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            labels: Some(convert::from_labels(&labels)),
+            annotations: Some(annotations),
+            finalizers: Some(vec![finalizer::TERMINATION.to_owned()]),
+            owner_references: Some(vec![pool.owner_reference()]),
+            ..ObjectMeta::default()
+        },
+        spec: NodeClaimSpec {
+            taints: template.spec.taints.clone(),
+            startup_taints: template.spec.startup_taints.clone(),
+            requirements: convert::from_requirements(&requirements),
+            resources: ClaimResources { requests: convert::from_resources(&launch.requests) },
+            node_class_ref: template.spec.node_class_ref.clone(),
+            termination_grace_period: template.spec.termination_grace_period.clone(),
+            expire_after: template.spec.expire_after.clone(),
+        },
+        status: Default::default(),
+    }
+}
+
+/// Sends the create until the store has the claim, which takes it out of `creating`.
+pub(in crate::controllers) fn create_claim(name: &SmolStr, cx: &mut Context) -> Step {
+    let Some(creating) = cx.shared.creating.get(name) else { return Step::Idle };
+    let (claim, timeout) = (&creating.claim, creating.decided + CREATE_TIMEOUT);
+    let refusal = match cx.kube_response() {
+        Some(Err(KubeError::Refused { code: 400..429, message })) => Some(message.clone()),
+        _ if cx.now >= timeout => None,
+        // An earlier try got through, and the watch will bring the claim.
+        Some(Ok(_) | Err(KubeError::Conflict(_))) => return Step::WaitUntil(timeout),
+        _ => {
+            return Step::kube(KubeRequest::CreateClaim(Box::new(claim.clone()))).then_report(
+                Report::ClaimCreated {
+                    claim: cx.shared.facts(claim),
+                    pods: creating.pods,
+                    requests: claim.requests().unwrap_or_default(),
+                    min_values_relaxed: claim.annotation(annotation::MIN_VALUES_RELAXED) == Some("true"),
+                },
+            );
+        }
+    };
+    if let (Some(message), Some(pool)) = (refusal, cx.store.pool_of(claim)) {
+        cx.event(Event::warning(reference(pool), "FailedCreatingNodeClaim", message));
+    }
+    cx.shared.creating.remove(name);
+    cx.shared.plan_is_stale = true;
+    cx.wake(Key::Provision);
+    Step::Idle
+}

@@ -1,0 +1,195 @@
+//! Buys nodes for pods that fit nowhere.
+//!
+//! Pending pods are gathered into a batch. A pass then states all demand as one problem, has it
+//! solved off the engine's thread, and turns the launches into NodeClaims. Pods stay pending while
+//! their nodes boot, so each pass counts the nodes that are on their way.
+
+mod claims;
+mod daemons;
+mod fleet;
+mod owed;
+mod pools;
+mod snapshot;
+mod volumes;
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_api::objects::Pod;
+use kerf_model::SmolStr;
+use kerf_solver::Solution;
+
+pub(super) use self::claims::create_claim;
+pub(super) use self::daemons::awaits_daemons;
+pub(super) use self::owed::{PLANNED_PODS, is_owed_pods, owed_pods};
+pub(crate) use self::snapshot::{Scope, Snapshot};
+pub(super) use self::volumes::volumes_reach;
+use super::shared::Creating;
+use super::{Context, Key, Step};
+use crate::contract::{Event, Outcome, Report, Request};
+use crate::store::{Name, reference};
+
+/// With no new pod, a changed cluster is planned for again this soon after the last pass.
+const REPLAN_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+/// An unchanged one is too, at this interval, so that its refused pods keep their events.
+const REMINDER_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
+/// A pass waits at most this long for a class to be resolved, and then does without its pools.
+const CLASS_WAIT: SignedDuration = SignedDuration::from_secs(20);
+/// A pass tells only this many pods where they are going, since each event is a write to etcd.
+const NOMINATION_EVENTS: usize = 50;
+
+pub(super) struct Provisioner {
+    /// When the first and the last trigger of the open batch came.
+    batch: Option<(Timestamp, Timestamp)>,
+    last_pass: Option<Timestamp>,
+    solving: Option<Snapshot>,
+    names: fastrand::Rng,
+}
+
+impl Provisioner {
+    pub fn new(seed: u64) -> Self {
+        Self { batch: None, last_pass: None, solving: None, names: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Opens a batch, or keeps it open a little longer.
+    pub fn trigger(&mut self, now: Timestamp) {
+        self.batch = Some((self.batch.map_or(now, |(first, _)| first), now));
+    }
+
+    /// For a change that may help pods that were refused.
+    pub fn trigger_for_refused(&mut self, cx: &Context) {
+        if cx.shared.refused_pods > 0 && self.batch.is_none() {
+            self.trigger(cx.now);
+        }
+    }
+
+    pub fn reconcile(&mut self, cx: &mut Context) -> Step {
+        if let Some(snapshot) = self.solving.take() {
+            match cx.outcome.take() {
+                Some(Outcome::Solved(Ok(solution))) => self.carry_out(&snapshot, &solution, cx),
+                _ => cx.shared.plan_is_stale = true,
+            }
+        }
+        let Some(due) = self.next_pass(cx) else { return Step::Idle };
+        let due = pools::awaited_since(cx.store, cx.shared).map_or(due, |since| due.max(since + CLASS_WAIT));
+        if cx.now < due {
+            return Step::WaitUntil(due);
+        }
+        (self.batch, self.last_pass, cx.shared.plan_is_stale) = (None, Some(cx.now), false);
+        let snapshot = Snapshot::take(cx.store, cx.shared, cx.settings, Scope::Live, cx.now);
+        if snapshot.problem.pods.is_empty() {
+            self.carry_out(&snapshot, &Solution::default(), cx);
+            return Step::wait_for(self.next_pass(cx));
+        }
+        Step::send(Request::Solve(self.solving.insert(snapshot).problem.clone()))
+    }
+
+    fn next_pass(&self, cx: &Context) -> Option<Timestamp> {
+        match (self.batch, self.last_pass) {
+            (Some((first, last)), _) => {
+                Some((first + cx.settings.batch_max).min(last + cx.settings.batch_idle))
+            }
+            (None, None) => Some(cx.now),
+            (None, Some(last)) if cx.shared.plan_is_stale => Some(last + REPLAN_INTERVAL),
+            (None, Some(last)) => (cx.shared.refused_pods > 0).then(|| last + REMINDER_INTERVAL),
+        }
+    }
+
+    fn carry_out(&mut self, snapshot: &Snapshot, solution: &Solution, cx: &mut Context) {
+        let mut expected = snapshot.expected(&solution.plan);
+        let mut nominations: Vec<_> = (solution.plan.placements.iter())
+            .map(|placement| (placement.pod, snapshot.nodes[placement.node].to_string()))
+            .collect();
+        let mut created = Vec::new();
+        for launch in &solution.plan.launches {
+            let pods: Vec<&Pod> = launch.pods.iter().map(|&pod| &*snapshot.pods[pod]).collect();
+            let pool = &snapshot.pools[launch.pool];
+            // The cluster has not stood still during the solve.
+            let current = cx
+                .store
+                .pool(pool.name())
+                .is_some_and(|now| now.spec == pool.spec && now.deleted().is_none());
+            if !current || !pods.iter().any(|pod| is_unmoved(pod, cx)) {
+                cx.shared.plan_is_stale = true;
+                continue;
+            }
+            let name = self.new_name(pool.name(), cx);
+            let claim = claims::new_claim(&name, pool, launch, &pods);
+            expected.insert(name.clone(), owed::count_shapes(pods.iter().copied()));
+            nominations.extend(launch.pods.iter().map(|&pod| (pod, format!("nodeclaim/{name}"))));
+            cx.shared.creating.insert(name.clone(), Creating { claim, pods: pods.len(), decided: cx.now });
+            cx.wake(Key::CreateClaim(name));
+            created.push(launch);
+        }
+        for (pod, target) in nominations.into_iter().take(NOMINATION_EVENTS) {
+            let pod = reference(&snapshot.pods[pod]);
+            cx.event(Event::normal(pod, "Nominated", format!("Pod should schedule on: {target}")));
+        }
+
+        let refusals = snapshot.refusals(solution);
+        let mut news = !created.is_empty();
+        for refusal in &refusals {
+            let message = format!("Failed to schedule pod, {}", refusal.message);
+            if cx.event(Event::warning(reference(&refusal.pod), "FailedScheduling", message)) {
+                let (pod, message) = (Name::of(&refusal.pod.meta).to_string(), refusal.message.to_string());
+                cx.report(Report::PodRefused { pod, reason: refusal.reason, message });
+                news = true;
+            }
+        }
+        if news {
+            cx.report(Report::Planned {
+                pods: snapshot.pods.len() + snapshot.skipped.len(),
+                placed: solution.plan.placements.len(),
+                refused: refusals.len(),
+                launches: created.len(),
+                price: created.iter().map(|launch| launch.price).sum(),
+                lower_bound: solution.lower_bound,
+            });
+        }
+        cx.shared.refused_pods = refusals.len();
+        adopt(expected, cx);
+    }
+
+    /// The name is chosen here and not by the API server, so that a create whose answer is lost can
+    /// be sent again without making a second claim.
+    fn new_name(&mut self, pool: &str, cx: &Context) -> SmolStr {
+        // The API server's own alphabet for generated names, which spells no words.
+        const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+        // The name is also the value of a taint, which holds 63 characters.
+        let prefix = pool[..pool.floor_char_boundary(57)].trim_end_matches('.');
+        loop {
+            let suffix: String =
+                (0..5).map(|_| char::from(ALPHABET[self.names.usize(..ALPHABET.len())])).collect();
+            let name = SmolStr::from(format!("{prefix}-{suffix}"));
+            if cx.store.get::<kerf_api::NodeClaim>(&name).is_none() && !cx.shared.creating.contains_key(&name)
+            {
+                return name;
+            }
+        }
+    }
+}
+
+fn is_unmoved(pod: &Pod, cx: &Context) -> bool {
+    let current = cx.store.find::<Pod>(&Name::of(&pod.meta));
+    // A pod that was bound is leaving its node, and its successor needs the room all the same.
+    pod.node_name.is_some()
+        || current.is_some_and(|now| now.meta.uid == pod.meta.uid && super::pods::awaits_node(now))
+}
+
+/// Makes a pass's expectations the current ones, and wakes whatever goes by them.
+fn adopt(expected: BTreeMap<SmolStr, owed::ShapeCounts>, cx: &mut Context) {
+    let (store, old) = (cx.store, std::mem::replace(&mut cx.shared.expected, expected));
+    let affected: Vec<SmolStr> = match std::mem::replace(&mut cx.shared.planned_once, true) {
+        true if old == cx.shared.expected => return,
+        true => old.into_keys().chain(cx.shared.expected.keys().cloned()).collect(),
+        false => store.claims().map(|claim| claim.name().into()).collect(),
+    };
+    for name in affected {
+        if let Some(node) = store.claim(&name).and_then(|claim| store.node_of(claim)) {
+            cx.wake(Key::Steer(node.meta.name.clone()));
+            cx.wake(Key::Remove(name));
+        }
+    }
+    cx.shared.fleet_is_unscanned = true;
+    cx.wake(Key::Disrupt);
+}

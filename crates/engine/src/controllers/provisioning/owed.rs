@@ -1,0 +1,78 @@
+//! Which pods a claim was bought for, and which of them it has yet to get.
+//!
+//! Pods are counted by shape and not by name: kube-scheduler may bind any replica to any place that
+//! was meant for one.
+
+use std::collections::BTreeMap;
+
+use kerf_api::NodeClaim;
+use kerf_api::objects::Pod;
+use kerf_model::{ShapeDigest, SmolStr};
+use serde::{Deserialize, Serialize};
+
+use crate::controllers::Shared;
+use crate::store::Store;
+
+/// An annotation of a claim: a JSON list of [`Entry`].
+pub(in crate::controllers) const PLANNED_PODS: &str = "kerf.dev/planned-pods";
+
+pub(super) type ShapeCounts = BTreeMap<ShapeDigest, u32>;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    /// The owner of the pods, or the pod itself, as `namespace/name`. For people.
+    workload: SmolStr,
+    shape: String,
+    count: u32,
+}
+
+pub(super) fn count_shapes<'a>(pods: impl Iterator<Item = &'a Pod>) -> ShapeCounts {
+    let mut counts = ShapeCounts::new();
+    pods.for_each(|pod| *counts.entry(pod.shape.digest()).or_default() += 1);
+    counts
+}
+
+pub(super) fn annotation(pods: &[&Pod]) -> String {
+    let mut entries = BTreeMap::new();
+    for pod in pods {
+        let digest = pod.shape.digest();
+        let owner = pod.owner.as_ref().map_or(&pod.meta.name, |owner| &owner.name);
+        let workload = format!("{}/{owner}", pod.meta.namespace).into();
+        entries.entry(digest).or_insert(Entry { workload, shape: digest.to_string(), count: 0 }).count += 1;
+    }
+    serde_json::json!(entries.into_values().collect::<Vec<_>>()).to_string()
+}
+
+/// What the claim's node is meant to hold: by the last plan, or else by the claim's own note. A note
+/// that cannot be read is no more than a missing hint.
+pub(super) fn planned(claim: &NodeClaim, shared: &Shared) -> ShapeCounts {
+    shared.expected.get(claim.name()).cloned().unwrap_or_else(|| {
+        let entries =
+            claim.annotation(PLANNED_PODS).and_then(|text| serde_json::from_str::<Vec<Entry>>(text).ok());
+        entries
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| Some((entry.shape.parse().ok()?, entry.count)))
+            .collect()
+    })
+}
+
+/// Takes the pods that the claim's node already has off `counts`.
+pub(super) fn without_bound(mut counts: ShapeCounts, claim: &NodeClaim, store: &Store) -> ShapeCounts {
+    if let Some(node) = store.node_of(claim).filter(|_| !counts.is_empty()) {
+        for (_, digest) in store.shaped_pods_on(&node.meta.name).filter(|(pod, _)| pod.is_active()) {
+            counts.entry(digest).and_modify(|count| *count = count.saturating_sub(1));
+        }
+    }
+    counts.retain(|_, count| *count > 0);
+    counts
+}
+
+/// The pods that the last plan put on the claim's node, and that are not there yet.
+pub(in crate::controllers) fn owed_pods(claim: &NodeClaim, store: &Store, shared: &Shared) -> ShapeCounts {
+    without_bound(shared.expected.get(claim.name()).cloned().unwrap_or_default(), claim, store)
+}
+
+pub(in crate::controllers) fn is_owed_pods(claim: &NodeClaim, store: &Store, shared: &Shared) -> bool {
+    !owed_pods(claim, store, shared).is_empty()
+}

@@ -1,0 +1,96 @@
+//! Which keys a change may matter to. Waking too many costs a look; waking too few is a bug.
+
+use kerf_api::objects::{Node, Object, Pod};
+use kerf_api::{NodeClaim, NodePool};
+use kerf_model::label;
+
+use super::{Context, Controllers, Key, pods};
+use crate::store::{Change, Name};
+
+impl Controllers {
+    pub fn start(cx: &mut Context) {
+        [Key::Provision, Key::CollectGarbage, Key::Tidy].into_iter().for_each(|key| cx.wake(key));
+    }
+
+    pub fn route(&mut self, change: &Change, cx: &mut Context) {
+        for object in change.old.iter().chain(&change.new) {
+            match object {
+                Object::Pod(pod) => self.route_pod(pod, cx),
+                Object::Node(node) => route_node(node, cx),
+                Object::NodeClaim(claim) => route_claim(claim, cx),
+                Object::NodePool(pool) => cx.wake(Key::Pool(pool.name().into())),
+                Object::Ec2NodeClass(class) => {
+                    cx.wake(Key::Class(class.name().into()));
+                    let store = cx.store;
+                    store.pools().for_each(|pool| cx.wake(Key::Pool(pool.name().into())));
+                    let unlaunched = store.claims().filter(|claim| claim.provider_id().is_none());
+                    unlaunched.for_each(|claim| cx.wake(Key::Claim(claim.name().into())));
+                }
+                Object::VolumeAttachment(attachment) => cx.wake(Key::Terminate(attachment.node_name.clone())),
+                _ => {}
+            }
+        }
+        match (&change.old, &change.new) {
+            (old, Some(Object::Pod(new))) if pods::is_provisionable(new) => {
+                let was = |old: &Pod| old.meta.uid == new.meta.uid && pods::is_provisionable(old);
+                if !matches!(old, Some(Object::Pod(old)) if was(old)) {
+                    self.provisioner.trigger(cx.now);
+                }
+            }
+            (old, Some(Object::NodePool(new))) => {
+                if !matches!(old, Some(Object::NodePool(old)) if old.spec == new.spec) {
+                    route_pool_spec(new, cx);
+                }
+                self.provisioner.trigger_for_refused(cx);
+            }
+            // The pods of a claim that is deleted need another place.
+            (Some(Object::NodeClaim(old)), Some(Object::NodeClaim(new)))
+                if old.deleted().is_none() && cx.store.is_deleting(new) =>
+            {
+                self.provisioner.trigger(cx.now);
+            }
+            _ => {}
+        }
+        cx.shared.plan_is_stale = true;
+        cx.shared.fleet_is_unscanned = true;
+        cx.wake(Key::Provision);
+        cx.wake(Key::Disrupt);
+    }
+
+    fn route_pod(&self, pod: &Pod, cx: &mut Context) {
+        if let Some(node) = self.steering.destination(&Name::of(&pod.meta)) {
+            cx.wake(Key::Steer(node.clone()));
+        }
+        if let Some(node) = pod.node_name.as_ref().and_then(|node| cx.store.get::<Node>(node)) {
+            route_node(node, cx);
+        }
+    }
+}
+
+fn route_node(node: &Node, cx: &mut Context) {
+    cx.wake(Key::Steer(node.meta.name.clone()));
+    cx.wake(Key::Terminate(node.meta.name.clone()));
+    if let Some(claim) = cx.store.claim_of(node) {
+        cx.wake(Key::Claim(claim.name().into()));
+        cx.wake(Key::Remove(claim.name().into()));
+    }
+}
+
+fn route_claim(claim: &NodeClaim, cx: &mut Context) {
+    for key in [Key::Claim, Key::Tag, Key::Remove] {
+        cx.wake(key(claim.name().into()));
+    }
+    cx.wake(Key::Class(claim.spec.node_class_ref.name.as_str().into()));
+    if let Some(pool) = claim.label(label::NODE_POOL) {
+        cx.wake(Key::Pool(pool.into()));
+    }
+    if let Some(node) = cx.store.node_of(claim) {
+        route_node(node, cx);
+    }
+}
+
+/// Claims read `consolidateAfter` from their pool.
+fn route_pool_spec(pool: &NodePool, cx: &mut Context) {
+    let store = cx.store;
+    store.claims_of(pool).for_each(|claim| cx.wake(Key::Claim(claim.name().into())));
+}

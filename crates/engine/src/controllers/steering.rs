@@ -1,0 +1,223 @@
+//! Makes the stock kube-scheduler carry out a plan.
+//!
+//! Left alone, the scheduler fills the first node to arrive with whichever pods are first in its
+//! queue, and strands the room that a tight plan counted on. So a new node opens in three steps:
+//!
+//! 1. It is *cordoned* as it registers. DaemonSet pods tolerate that, and get their room first.
+//! 2. The cordon is swapped for a *gate*, a taint whose value is the claim's name, and pods of the
+//!    planned shapes are given a toleration of it. The scheduler still checks and binds them.
+//! 3. The gate is lifted once they are bound.
+//!
+//! The cordon and the gate each go on in the same write as a deadline, and any kerf that finds one
+//! overdue lifts it. A plan is only a hint: whatever stays pending is planned again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_api::names::condition::INITIALIZED;
+use kerf_api::objects::{Node, Pod};
+use kerf_api::{NodeClaim, Taint, TaintEffect};
+use kerf_model::{SmolStr, taint_key};
+use serde_json::{Value, json};
+
+use super::{Context, Key, Step, nodes, pods, provisioning, writes};
+use crate::contract::{KubeError, KubeRequest};
+use crate::store::{Name, Store, reference};
+
+/// Annotations of a Node: kerf cordoned or gated it, until this time at the latest.
+const CORDONED_UNTIL: &str = "kerf.dev/cordoned-until";
+const GATED_UNTIL: &str = "kerf.dev/gated-until";
+
+/// Long enough for a slow node to initialize. One that needs an ordinary pod in order to do so is
+/// held up by this much.
+const CORDON_LIMIT: SignedDuration = SignedDuration::from_mins(3);
+/// How long an initialized node waits for its DaemonSet pods.
+const DAEMON_WAIT: SignedDuration = SignedDuration::from_secs(15);
+/// A gate stays for this long, and longer for each pending pod, since each costs the scheduler and
+/// kerf a write. Both make about 50 a second at their default rates.
+const GATE_BASE: SignedDuration = SignedDuration::from_secs(30);
+const GATE_PER_POD: SignedDuration = SignedDuration::from_millis(50);
+const GATE_LIMIT: SignedDuration = SignedDuration::from_mins(5);
+/// After the API server has refused a toleration, kerf does without steering for this long.
+const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+
+#[derive(Default)]
+pub(super) struct Steering {
+    /// The pending pods that were picked for each gated node, both ways round.
+    picked: BTreeMap<SmolStr, BTreeSet<Name>>,
+    destinations: BTreeMap<Name, SmolStr>,
+}
+
+/// Whether the Node's cordon is kerf's own, and so will be lifted for the pods planned on it.
+pub(super) fn is_cordoned(node: &Node) -> bool {
+    node.annotations.contains_key(CORDONED_UNTIL)
+}
+
+fn gate(node: &Node) -> Option<&str> {
+    let taint = node.taints.iter().find(|taint| taint.key == taint_key::GATE)?;
+    Some(taint.value.as_deref().unwrap_or_default())
+}
+
+pub(super) fn is_closed(node: &Node) -> bool {
+    is_cordoned(node) || gate(node).is_some() || node.annotations.contains_key(GATED_UNTIL)
+}
+
+fn enabled(cx: &Context) -> bool {
+    cx.settings.steer && cx.shared.may_steer(cx.now)
+}
+
+/// Adds the cordon to the patch that registers a Node, if other pods could take its room.
+pub(super) fn begin(patch: &mut Value, node: &Node, claim: &NodeClaim, cx: &Context) {
+    let contested = || {
+        let owed = |name: &SmolStr| {
+            cx.store.claim(name).is_none_or(|other| provisioning::is_owed_pods(other, cx.store, cx.shared))
+        };
+        let others_are_owed = cx.shared.expected.keys().any(|name| name != claim.name() && owed(name));
+        cx.shared.expected.contains_key(claim.name()) && (others_are_owed || cx.shared.refused_pods > 0)
+    };
+    // Just after a restart, the claim's own note is all there is to go by.
+    let unplanned = !cx.shared.planned_once && claim.annotation(provisioning::PLANNED_PODS).is_some();
+    if enabled(cx) && !node.unschedulable && (unplanned || contested()) {
+        patch["spec"]["unschedulable"] = true.into();
+        patch["metadata"]["annotations"][CORDONED_UNTIL] = format!("{:.0}", cx.now + CORDON_LIMIT).into();
+    }
+}
+
+/// A deadline that cannot be read has passed, and none is further off than kerf would have set it.
+fn deadline(node: &Node, key: &str, limit: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+    let deadline = node.annotations.get(key)?.parse().ok()?;
+    (now < deadline && deadline <= now + limit * 2).then_some(deadline)
+}
+
+impl Steering {
+    pub fn destination(&self, pod: &Name) -> Option<&SmolStr> {
+        self.destinations.get(pod)
+    }
+
+    pub fn reconcile(&mut self, name: &SmolStr, cx: &mut Context) -> Step {
+        let Some(node) = cx.store.get::<Node>(name).filter(|node| is_closed(node)) else {
+            self.release(name);
+            return Step::Idle;
+        };
+        let claim = cx.store.claim_of(node).filter(|claim| enabled(cx) && !cx.store.is_leaving(claim));
+        let step = claim.and_then(|claim| match is_cordoned(node) {
+            true => while_cordoned(node, claim, cx),
+            false => self.while_gated(node, claim, cx),
+        });
+        step.unwrap_or_else(|| {
+            let mut patch = json!({
+                "metadata": {"annotations": {CORDONED_UNTIL: null, GATED_UNTIL: null}},
+                "spec": {"taints": writes::taints_without(node, taint_key::GATE)},
+            });
+            if is_cordoned(node) {
+                patch["spec"]["unschedulable"] = Value::Null;
+            }
+            writes::patch(node, patch)
+        })
+    }
+
+    /// `None` when it is time to open the node.
+    fn while_gated(&mut self, node: &Node, claim: &NodeClaim, cx: &mut Context) -> Option<Step> {
+        let deadline = deadline(node, GATED_UNTIL, GATE_LIMIT, cx.now)?;
+        let (store, name, gate) = (cx.store, &node.meta.name, gate(node)?);
+        if !cx.shared.planned_once {
+            return Some(Step::WaitUntil(deadline));
+        }
+        let mut owed = provisioning::owed_pods(claim, store, cx.shared);
+        let picked = self.picked.entry(name.clone()).or_default();
+        picked.retain(|pick| {
+            let waiting = store.find::<Pod>(pick).filter(|pod| pods::awaits_node(pod));
+            if let Some(pod) = waiting {
+                owed.entry(pod.shape.digest()).and_modify(|count| *count = count.saturating_sub(1));
+            } else {
+                self.destinations.remove(pick);
+            }
+            waiting.is_some()
+        });
+        for (digest, count) in owed.into_iter().filter(|&(_, count)| count > 0) {
+            let free = || {
+                store.unbound_pods_shaped(digest).filter(|pod| {
+                    pods::awaits_node(pod)
+                        && !self.destinations.contains_key(&Name::of(&pod.meta))
+                        && provisioning::volumes_reach(pod, node, store)
+                })
+            };
+            // A toleration cannot be taken back. So pods that an earlier process gave this gate come
+            // first, and those that can pass another open gate are left to that.
+            let admitted = free().filter(|pod| pod.gates.iter().any(|held| held == gate));
+            let unclaimed = free().filter(|pod| !pod.gates.iter().any(|held| is_gate_up(held, store)));
+            let chosen: Vec<_> =
+                admitted.chain(unclaimed).take(count as usize).map(|pod| Name::of(&pod.meta)).collect();
+            for pod in chosen {
+                picked.insert(pod.clone());
+                self.destinations.insert(pod.clone(), name.clone());
+                cx.wake(Key::Tolerate(pod));
+            }
+        }
+        (!picked.is_empty()).then_some(Step::WaitUntil(deadline))
+    }
+
+    fn release(&mut self, node: &str) {
+        for pod in self.picked.remove(node).unwrap_or_default() {
+            self.destinations.remove(&pod);
+        }
+    }
+
+    pub fn tolerate(&self, name: &Name, cx: &mut Context) -> Step {
+        if let Some(Err(KubeError::Refused { code: 403, .. })) = cx.kube_response() {
+            cx.shared.steering_refused_until = Some(cx.now + REFUSAL_PAUSE);
+            self.picked.keys().for_each(|node| cx.wake(Key::Steer(node.clone())));
+        }
+        // Once is enough even if a webhook has dropped the toleration: the gate has its deadline.
+        let tolerated = cx.kube_response().is_some_and(Result::is_ok);
+        let gate = self.destinations.get(name).and_then(|node| gate(cx.store.get::<Node>(node)?));
+        match (cx.store.find::<Pod>(name), gate) {
+            (Some(pod), Some(gate))
+                if enabled(cx)
+                    && !tolerated
+                    && pods::awaits_node(pod)
+                    && !pod.gates.iter().any(|held| held == gate) =>
+            {
+                let has_tolerations = pod.has_tolerations;
+                Step::kube(KubeRequest::TolerateGate {
+                    pod: reference(pod),
+                    gate: gate.into(),
+                    has_tolerations,
+                })
+            }
+            _ => Step::Idle,
+        }
+    }
+}
+
+fn is_gate_up(claim: &str, store: &Store) -> bool {
+    store.claim(claim).and_then(|claim| store.node_of(claim)).is_some_and(|node| gate(node).is_some())
+}
+
+/// `None` when it is time to open the node without a gate.
+fn while_cordoned(node: &Node, claim: &NodeClaim, cx: &Context) -> Option<Step> {
+    let deadline = deadline(node, CORDONED_UNTIL, CORDON_LIMIT, cx.now)?;
+    let initialized =
+        claim.status.conditions.get(INITIALIZED).filter(|_| claim.status.conditions.is_true(INITIALIZED));
+    let Some(initialized) = initialized.filter(|_| cx.shared.planned_once && nodes::is_initialized(node))
+    else {
+        return Some(Step::WaitUntil(deadline));
+    };
+    let daemons_due = initialized.last_transition_time + DAEMON_WAIT;
+    if cx.now < daemons_due && provisioning::awaits_daemons(node, claim, cx.store) {
+        return Some(Step::wait_for([daemons_due, deadline]));
+    }
+    provisioning::is_owed_pods(claim, cx.store, cx.shared).then(|| {
+        let pending = cx.store.unbound_pod_count().min(100_000) as i32;
+        let until = cx.now + (GATE_BASE + GATE_PER_POD * pending).min(GATE_LIMIT);
+        let gate = Taint {
+            value: Some(claim.name().into()),
+            ..Taint::new(taint_key::GATE, TaintEffect::NoSchedule)
+        };
+        let patch = json!({
+            "metadata": {"annotations": {CORDONED_UNTIL: null, GATED_UNTIL: format!("{until:.0}")}},
+            "spec": {"unschedulable": null, "taints": writes::taints_with(node, gate)},
+        });
+        writes::patch(node, patch)
+    })
+}

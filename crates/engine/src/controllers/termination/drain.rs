@@ -1,0 +1,88 @@
+//! Which of a terminating node's pods may leave now, and how.
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_api::objects::{Node, Pod};
+
+use crate::controllers::pods;
+use crate::store::{Name, Store};
+
+pub(super) struct Drain<'a> {
+    /// The pods that must be gone before the node is.
+    awaited: Vec<&'a Pod>,
+    deadline: Option<Timestamp>,
+    store: &'a Store,
+    now: Timestamp,
+}
+
+/// Ordinary pods leave before the DaemonSets that serve them, and both before critical ones.
+fn wave(pod: &Pod) -> (bool, bool) {
+    (pod.is_critical(), pod.is_daemon())
+}
+
+impl<'a> Drain<'a> {
+    pub fn of(node: &Node, deadline: Option<Timestamp>, store: &'a Store, now: Timestamp) -> Self {
+        let awaited =
+            store.pods_on(&node.meta.name).map(|pod| &**pod).filter(|pod| pods::is_awaited(pod, now));
+        Self { awaited: awaited.collect(), deadline, store, now }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    fn current_wave(&self) -> impl Iterator<Item = &'a Pod> {
+        let first = self.awaited.iter().map(|pod| wave(pod)).min();
+        self.awaited.iter().copied().filter(move |pod| Some(wave(pod)) == first)
+    }
+
+    /// A protected pod is not evicted, but holds up the later waves.
+    pub fn evictable(&self) -> impl Iterator<Item = &'a Pod> {
+        (self.current_wave())
+            .filter(|pod| !self.store.is_deleting(*pod) && !pod.is_protected(self.now))
+            .filter(|pod| self.forced_at(pod).is_none_or(|time| self.now < time))
+    }
+
+    /// Pods that must be deleted now to be gone by the deadline, whatever protects them.
+    pub fn overdue(&self) -> impl Iterator<Item = &'a Pod> {
+        self.awaited.iter().copied().filter(|pod| self.forced_at(pod).is_some_and(|time| time <= self.now))
+    }
+
+    /// When the pod needs a deletion of kerf's in order to meet the deadline.
+    fn forced_at(&self, pod: &Pod) -> Option<Timestamp> {
+        let deadline = self.deadline?;
+        match pod.meta.deleted {
+            None if self.store.is_deleting(pod) => None,
+            None => Some(deadline.checked_sub(pod.termination_grace_period).unwrap_or(Timestamp::MIN)),
+            // Its grace cannot be cut below a second, nor more exactly than to the second.
+            Some(ends) => (ends > deadline.max(self.now) + SignedDuration::from_secs(2)).then_some(self.now),
+        }
+    }
+
+    pub fn grace_seconds_left(&self) -> Option<u32> {
+        Some(self.deadline?.duration_since(self.now).as_secs().clamp(1, u32::MAX.into()) as u32)
+    }
+
+    /// The next time at which the answers above change with no change to a pod.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        let times = |pod: &&Pod| {
+            [
+                self.forced_at(pod),
+                pod.protected_until().filter(|&time| time < Timestamp::MAX),
+                pods::stuck_at(pod),
+            ]
+        };
+        self.awaited.iter().flat_map(times).flatten().filter(|&time| self.now < time).min()
+    }
+
+    /// What the drain is waiting for.
+    pub fn describe(&self) -> Option<String> {
+        let protected = self.current_wave().find(|pod| pod.is_protected(self.now));
+        let example = protected.or_else(|| self.current_wave().next())?;
+        let why = if protected.is_some() { ", which has karpenter.sh/do-not-disrupt" } else { "" };
+        Some(format!(
+            "Waiting for {} pod(s) to leave, such as {}{why}",
+            self.awaited.len(),
+            Name::of(&example.meta)
+        ))
+    }
+}

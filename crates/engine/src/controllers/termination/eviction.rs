@@ -1,0 +1,53 @@
+//! Evicts or deletes one pod of a terminating node. Each pod has its own key, so one that a
+//! PodDisruptionBudget holds back delays no other.
+
+use kerf_api::names::condition::DISRUPTION_REASON;
+use kerf_api::objects::{Node, Pod};
+
+use super::drain::Drain;
+use crate::contract::{Event, KubeError, KubeRequest, Report};
+use crate::controllers::{Context, Step, claim, nodes};
+use crate::store::{Name, reference};
+
+fn drain_of<'a>(name: &Name, cx: &Context<'a>) -> Option<(&'a Pod, &'a Node, Drain<'a>)> {
+    let pod = cx.store.find::<Pod>(name)?;
+    let node =
+        super::terminating(pod.node_name.as_ref()?, cx.store).filter(|node| nodes::is_disrupted(node))?;
+    let deadline = cx.store.claim_of(node).and_then(|claim| claim::deadline(claim));
+    Some((pod, node, Drain::of(node, deadline, cx.store, cx.now)))
+}
+
+pub(in crate::controllers) fn evict(name: &Name, cx: &mut Context) -> Step {
+    let Some((pod, node, drain)) = drain_of(name, cx) else { return Step::Idle };
+    let answered = |code| Report::Eviction {
+        pod: name.to_string(),
+        node: node.meta.name.clone(),
+        code,
+        daemon: pod.is_daemon(),
+    };
+    if let Some(Err(KubeError::Refused { code, .. })) = cx.kube_response() {
+        cx.report(answered(*code));
+    }
+    if !drain.evictable().any(|evictable| evictable.meta.uid == pod.meta.uid) {
+        return Step::Idle;
+    }
+    let reason = cx.store.claim_of(node).and_then(|claim| claim.status.conditions.get(DISRUPTION_REASON));
+    let message = format!("Evicted pod: {}", reason.map_or("Forceful Termination", |reason| &reason.reason));
+    Step::kube(KubeRequest::Evict { pod: reference(pod) })
+        .then_report(answered(201))
+        .then_event(Event::normal(reference(pod), "Evicted", message))
+}
+
+pub(in crate::controllers) fn delete_pod(name: &Name, cx: &mut Context) -> Step {
+    let Some((pod, node, drain)) = drain_of(name, cx) else { return Step::Idle };
+    // After a success, the watch will tell what it did to the pod's grace.
+    if cx.kube_response().is_some_and(Result::is_ok)
+        || !drain.overdue().any(|overdue| overdue.meta.uid == pod.meta.uid)
+    {
+        return Step::Idle;
+    }
+    let message = "Deleting the pod so that it is gone by its node's termination deadline";
+    Step::kube(KubeRequest::Delete { object: reference(pod), grace_seconds: drain.grace_seconds_left() })
+        .then_report(Report::PodDeleted { pod: name.to_string(), node: node.meta.name.clone() })
+        .then_event(Event::normal(reference(pod), "Disrupted", message))
+}

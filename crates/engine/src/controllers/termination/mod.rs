@@ -1,0 +1,226 @@
+//! Sees a deleted Node out: closes it to pods, drains it, waits for its volumes, terminates its
+//! instance, and only then lets it go.
+//!
+//! Each stage is read off the Node, its claim and its pods, so any process can pick it up anywhere.
+
+mod drain;
+mod eviction;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_api::ConditionStatus::{self, False, True, Unknown};
+use kerf_api::names::condition::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use kerf_api::names::finalizer;
+use kerf_api::objects::{Node, Object, PersistentVolumeClaim};
+use kerf_api::{NodeClaim, Taint, TaintEffect};
+use kerf_model::{SmolStr, label, taint_key};
+use serde_json::json;
+
+use self::drain::Drain;
+pub(super) use self::eviction::{delete_pod, evict};
+use super::{Context, Key, Step, claim, nodes, pods, writes};
+use crate::contract::{CloudAnswer, CloudRequest, Event, KubeAnswer, KubeRequest, Report};
+use crate::store::{Name, Store, reference};
+
+/// How often the cloud is asked whether an instance is gone.
+pub(super) const POLL_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
+/// A drain lasts at least this long, so that kube-scheduler has seen the taint before it ends.
+pub(super) const TAINT_SETTLES: SignedDuration = SignedDuration::from_secs(5);
+/// How often the instance of a Node that is not Ready is looked up during a drain.
+const PROBE_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
+const REMINDER: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Default)]
+pub(super) struct Termination(BTreeMap<SmolStr, Memory>);
+
+#[derive(Default)]
+struct Memory {
+    uid: SmolStr,
+    /// When this process first saw the Node tainted.
+    tainted_at: Option<Timestamp>,
+    /// Whether the API server itself has confirmed that no pod is left to wait for.
+    confirmed_empty: bool,
+    next_look: Option<Timestamp>,
+    next_call: Option<Timestamp>,
+    instance_gone: bool,
+}
+
+/// A Node that is being deleted and that kerf must drain.
+fn terminating<'a>(name: &str, store: &'a Store) -> Option<&'a Node> {
+    let node = store.get::<Node>(name)?;
+    let ours = node.labels.contains_key(nodes::CLASS_LABEL) || store.claim_of(node).is_some();
+    (ours && node.meta.deleted.is_some() && nodes::is_held(node)).then_some(node)
+}
+
+impl Termination {
+    pub fn reconcile(&mut self, name: &SmolStr, cx: &mut Context) -> Step {
+        let Some(node) = terminating(name, cx.store) else {
+            self.0.remove(name);
+            return Step::Idle;
+        };
+        let memory = self.0.entry(name.clone()).or_default();
+        if memory.uid != node.meta.uid {
+            cx.outcome = None;
+            *memory = Memory { uid: node.meta.uid.clone(), ..Memory::default() };
+        }
+        let claim = cx.store.claim_of(node).map(|claim| &**claim);
+        memory.absorb(node, claim, cx);
+        if let Some(claim) = claim.filter(|&claim| !cx.store.is_deleting(claim)) {
+            return writes::delete(claim);
+        }
+        if memory.instance_gone {
+            return release(node, claim, cx);
+        }
+        if let Some(step) = close(node) {
+            return step;
+        }
+
+        let call_due = memory.next_call.is_none_or(|time| time <= cx.now);
+        let terminating = claim.is_some_and(|claim| claim.status.conditions.is_true(INSTANCE_TERMINATING));
+        if !terminating && let Some(step) = memory.empty(node, claim, cx) {
+            // The pods of a dead instance never finish leaving, and must not be waited for.
+            return match (&node.provider_id, step) {
+                (Some(id), Step::Idle | Step::WaitUntil(_)) if !node.is_ready() && call_due => {
+                    Step::cloud(CloudRequest::Describe { provider_id: id.clone() })
+                }
+                (_, Step::WaitUntil(time)) if !node.is_ready() => {
+                    Step::WaitUntil(time.min(cx.now + PROBE_INTERVAL))
+                }
+                (_, step) => step,
+            };
+        }
+        if let Some(step) = claim.and_then(|claim| set(claim, INSTANCE_TERMINATING, True, "", "", cx)) {
+            return step;
+        }
+        match &node.provider_id {
+            None => release(node, claim, cx),
+            Some(id) if call_due => Step::cloud(CloudRequest::Terminate { provider_id: id.clone() }),
+            Some(_) => Step::wait_for(memory.next_call),
+        }
+    }
+}
+
+impl Memory {
+    fn absorb(&mut self, node: &Node, claim: Option<&NodeClaim>, cx: &Context) {
+        // A failed look-up counts as a call too, so that a cloud outage does not hold up the drain.
+        if cx.cloud_response().is_some() {
+            self.next_call = Some(cx.now + POLL_INTERVAL);
+        }
+        if let Some(CloudAnswer::State(state)) = cx.cloud_answer() {
+            self.instance_gone =
+                claim::is_gone(*state, claim.map_or(node.meta.created, claim::launched_by), cx.now);
+        }
+        if let Some(Ok(KubeAnswer::Pods(listed))) = cx.kube_response() {
+            let awaited = |pod: &Object| matches!(pod, Object::Pod(pod) if pods::is_awaited(pod, cx.now));
+            self.confirmed_empty = !listed.iter().any(awaited);
+            self.next_look = Some(cx.now + SignedDuration::from_secs(1));
+        }
+    }
+
+    /// The next step in ridding the Node of its pods and volumes, or `None` once that is done.
+    fn empty(&mut self, node: &Node, claim: Option<&NodeClaim>, cx: &mut Context) -> Option<Step> {
+        let deadline = claim.and_then(claim::deadline);
+        let settled_at = *self.tainted_at.get_or_insert(cx.now) + TAINT_SETTLES;
+        let drain = Drain::of(node, deadline, cx.store, cx.now);
+        if !drain.is_done() || cx.now < settled_at {
+            self.confirmed_empty = false;
+            drain.evictable().for_each(|pod| cx.wake(Key::Evict(Name::of(&pod.meta))));
+            drain.overdue().for_each(|pod| cx.wake(Key::DeletePod(Name::of(&pod.meta))));
+            if let Some(message) = drain.describe() {
+                cx.event(Event::warning(reference(node), "FailedDraining", message));
+            }
+            if let Some(deadline) = deadline {
+                for object in claim.map(reference).into_iter().chain([reference(node)]) {
+                    let message = format!("All pods will be deleted by {deadline}");
+                    cx.event(Event::warning(object, "TerminationGracePeriodExpiring", message));
+                }
+            }
+            let times = drain.next_change().into_iter().chain([settled_at, cx.now + REMINDER]);
+            let wait = Step::wait_for(times.filter(|&time| cx.now < time));
+            let marked = claim
+                .and_then(|claim| set(claim, DRAINED, Unknown, "Draining", "pods are leaving the node", cx));
+            return Some(marked.unwrap_or(wait));
+        }
+        if !self.confirmed_empty {
+            return Some(match self.next_look.filter(|&time| cx.now < time) {
+                Some(time) => Step::WaitUntil(time),
+                None => Step::kube(KubeRequest::ListPods { node: node.meta.name.clone() }),
+            });
+        }
+        if let Some(claim) = claim
+            && let Some(step) = set(claim, DRAINED, True, "", "", cx)
+        {
+            return Some(step.then_report(Report::Drained { claim: cx.shared.facts(claim) }));
+        }
+
+        let attached = awaited_volumes(node, cx.store, cx.now);
+        let detached = |status, reason, message: &str, cx: &Context| {
+            claim.and_then(|claim| set(claim, VOLUMES_DETACHED, status, reason, message, cx))
+        };
+        if attached.is_empty() {
+            return detached(True, "", "", cx);
+        }
+        let message = format!("still attached: {}", attached.join(", "));
+        if deadline.is_some_and(|deadline| cx.now >= deadline) {
+            return detached(False, "TerminationGracePeriodElapsed", &message, cx);
+        }
+        cx.event(Event::normal(reference(node), "AwaitingVolumeDetachment", &message));
+        let wait = Step::wait_for(deadline.into_iter().chain([cx.now + REMINDER]));
+        Some(detached(Unknown, "AwaitingVolumeDetachment", &message, cx).unwrap_or(wait))
+    }
+}
+
+fn set(
+    claim: &NodeClaim,
+    type_: &str,
+    status: ConditionStatus,
+    reason: &str,
+    message: &str,
+    cx: &Context,
+) -> Option<Step> {
+    let mut wanted = claim.clone();
+    wanted.set_condition(type_, status, reason, message, cx.now).then(|| writes::status(claim, &wanted))?
+}
+
+pub(super) fn disrupted_taints(node: &Node) -> Vec<Taint> {
+    writes::taints_with(node, Taint::new(taint_key::DISRUPTED, TaintEffect::NoSchedule))
+}
+
+/// Keeps new pods and load balancers' traffic off the Node.
+fn close(node: &Node) -> Option<Step> {
+    let closed = nodes::is_disrupted(node) && node.labels.contains_key(label::EXCLUDE_FROM_LOAD_BALANCERS);
+    (!closed).then(|| {
+        let patch = json!({
+            "metadata": {"labels": {label::EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}},
+            "spec": {"taints": disrupted_taints(node)},
+        });
+        writes::patch(node, patch).then_report(Report::Tainted { node: node.meta.name.clone() })
+    })
+}
+
+/// The volumes still attached to the Node, but for those of pods that a drain leaves in place.
+fn awaited_volumes(node: &Node, store: &Store, now: Timestamp) -> Vec<SmolStr> {
+    let staying = store.pods_on(&node.meta.name).filter(|pod| pods::is_exempt_from_drain(pod, now));
+    let kept: BTreeSet<_> = staying
+        .flat_map(|pod| {
+            pod.volume_claims
+                .iter()
+                .map(|name| Name { namespace: pod.meta.namespace.clone(), name: name.clone() })
+        })
+        .filter_map(|name| store.find::<PersistentVolumeClaim>(&name)?.volume_name.clone())
+        .collect();
+    (store.attachments_on(&node.meta.name))
+        .filter_map(|attachment| attachment.volume_name.clone())
+        .filter(|volume| !kept.contains(volume))
+        .collect()
+}
+
+fn release(node: &Node, claim: Option<&NodeClaim>, cx: &Context) -> Step {
+    let mut facts = claim.map(|claim| cx.shared.facts(claim)).unwrap_or_default();
+    facts.node = node.meta.name.clone();
+    let since = |time| cx.now.duration_since(time);
+    let (lifetime, took) = (since(node.meta.created), since(node.meta.deleted.unwrap_or(cx.now)));
+    writes::remove_finalizer(node, node.finalizers.iter().map(|held| held.as_str()), finalizer::TERMINATION)
+        .then_report(Report::NodeDeleted { claim: facts, lifetime, took })
+}

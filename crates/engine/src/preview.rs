@@ -1,0 +1,106 @@
+//! What the engine would do with a cluster as it stands, by the same code that would do it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kerf_api::objects::{Object, Pod};
+use kerf_model::plan::{Launch, Problem};
+use kerf_model::{InstanceTypes, Price, SmolStr};
+
+use crate::contract::{Settings, WatchEvent};
+use crate::controllers::provisioning::{Scope, Snapshot};
+use crate::controllers::{ClassState, Shared, disruption};
+use crate::store::{Name, Store};
+
+/// Pods are named `namespace/name` throughout.
+#[derive(Clone, Debug)]
+pub struct Preview {
+    /// What the solver was asked. A launch's indexes point into it.
+    pub problem: Arc<Problem>,
+    /// The name of each of the problem's pods.
+    pub pods: Vec<String>,
+    pub launches: Vec<Launch>,
+    pub lower_bound: Price,
+    /// Pending pods that fit what exists, each with its Node, or its claim if that has no Node yet.
+    pub placements: Vec<(String, SmolStr)>,
+    pub unschedulable: Vec<Finding>,
+    /// Empty nodes whose removal would start now.
+    pub removals: Vec<PreviewRemoval>,
+    /// What keeps each of the other nodes.
+    pub blocked: Vec<Finding>,
+}
+
+/// Why a pod gets no node, or why a node stays.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub name: String,
+    /// One word in CamelCase.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PreviewRemoval {
+    pub node: SmolStr,
+    /// Zero if the node's price is not known.
+    pub saving: Price,
+}
+
+/// `instance_types` holds what each node class can launch, by the class's name. Every unbound pod
+/// counts as pending, and every class with instance types as ready.
+pub fn preview(
+    objects: impl IntoIterator<Item = Object>,
+    instance_types: BTreeMap<SmolStr, Arc<InstanceTypes>>,
+    settings: &Settings,
+    now: Timestamp,
+) -> Preview {
+    let (mut store, mut shared) = (Store::default(), Shared::new(now));
+    objects.into_iter().for_each(|object| store.handle_watch(WatchEvent::Applied(object)));
+    store.take_changes().for_each(|change| shared.observe(&change, &store, now, false));
+    for (class, types) in instance_types {
+        shared.classes.insert(class, ClassState { instance_types: Some(types), stale_since: None });
+    }
+
+    let snapshot = Snapshot::take(&store, &shared, settings, Scope::Preview, now);
+    let solution = kerf_solver::solve(&snapshot.problem);
+    shared.expected = snapshot.expected(&solution.plan);
+    let name = |pod: &Pod| Name::of(&pod.meta).to_string();
+    let placed =
+        solution.plan.placements.iter().map(|placement| (&snapshot.pods[placement.pod], placement.node));
+    let placements = (placed.chain(snapshot.reserved.iter().map(|(pod, node)| (pod, *node))))
+        .map(|(pod, node)| (name(pod), snapshot.problem.nodes[node].name.clone()))
+        .collect();
+    let unschedulable = (snapshot.refusals(&solution).iter())
+        .map(|refused| Finding {
+            name: name(&refused.pod),
+            reason: refused.reason,
+            message: refused.message.to_string(),
+        })
+        .collect();
+
+    let (mut removals, mut blocked) = (Vec::new(), Vec::new());
+    for (claim, verdict) in disruption::judge(&store, &shared, now, |_| true) {
+        let node = store.node_of(claim).map_or(claim.name().into(), |node| node.meta.name.clone());
+        match verdict {
+            Ok(()) => {
+                removals.push(PreviewRemoval { node, saving: shared.price_of(claim).unwrap_or_default() })
+            }
+            Err(blocker) => blocked.push(Finding {
+                name: node.into(),
+                reason: blocker.code(),
+                message: blocker.to_string(),
+            }),
+        }
+    }
+    Preview {
+        pods: snapshot.pods.iter().map(|pod| name(pod)).collect(),
+        problem: snapshot.problem,
+        launches: solution.plan.launches,
+        lower_bound: solution.lower_bound,
+        placements,
+        unschedulable,
+        removals,
+        blocked,
+    }
+}

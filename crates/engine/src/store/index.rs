@@ -1,0 +1,130 @@
+//! Ways to find objects other than by name, kept in step with the tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kerf_api::objects::{Object, Pod};
+use kerf_model::{PodShape, ShapeDigest, SmolStr};
+
+use super::Name;
+
+/// Sets of values by key, with no empty sets.
+pub(super) struct Multimap<K, V>(BTreeMap<K, BTreeSet<V>>);
+
+impl<K, V> Default for Multimap<K, V> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord, V: Ord> Multimap<K, V> {
+    fn set(&mut self, key: K, value: V, present: bool) {
+        if present {
+            self.0.entry(key).or_default().insert(value);
+        } else if let Some(values) = self.0.get_mut(&key) {
+            values.remove(&value);
+            if values.is_empty() {
+                self.0.remove(&key);
+            }
+        }
+    }
+
+    pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> impl DoubleEndedIterator<Item = &V> + use<'_, K, V, Q>
+    where
+        K: std::borrow::Borrow<Q>,
+    {
+        self.0.get(key).into_iter().flatten()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(BTreeSet::len).sum()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.values().flatten()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Indexes {
+    pub pods_by_node: Multimap<SmolStr, (Name, ShapeDigest)>,
+    pub unbound_pods: Multimap<ShapeDigest, Name>,
+    /// By the DaemonSet's UID, oldest first.
+    pub daemon_pods: Multimap<SmolStr, (Timestamp, Name)>,
+    pub nodes_by_provider_id: Multimap<SmolStr, SmolStr>,
+    pub claims_by_provider_id: Multimap<SmolStr, SmolStr>,
+    pub attachments_by_node: Multimap<SmolStr, SmolStr>,
+    /// The one copy of each shape that stored pods share.
+    shapes: BTreeMap<ShapeDigest, Arc<PodShape>>,
+    shapes_after_sweep: usize,
+}
+
+impl Indexes {
+    /// Moves `name` from where `old` had it to where `new` has it. A new pod gets the shared shape.
+    pub fn update(&mut self, name: &Name, old: Option<&Object>, mut new: Option<&mut Object>) {
+        if let Some(Object::Pod(pod)) = new.as_deref_mut() {
+            // Most news of a pod is about its status, and moves nothing.
+            if let Some(Object::Pod(old)) = old
+                && is_indexed_alike(old, pod)
+            {
+                Arc::make_mut(pod).shape = old.shape.clone();
+                return;
+            }
+            let shared = self.shapes.entry(pod.shape.digest()).or_insert_with(|| pod.shape.clone());
+            if *shared == pod.shape {
+                Arc::make_mut(pod).shape = shared.clone();
+            }
+        }
+        if let Some(old) = old {
+            self.set(name, old, false);
+        }
+        if let Some(new) = new {
+            self.set(name, new, true);
+        }
+    }
+
+    fn set(&mut self, name: &Name, object: &Object, present: bool) {
+        match object {
+            Object::Pod(pod) => {
+                let digest = pod.shape.digest();
+                match &pod.node_name {
+                    Some(node) => self.pods_by_node.set(node.clone(), (name.clone(), digest), present),
+                    None => self.unbound_pods.set(digest, name.clone(), present),
+                }
+                if let Some(owner) = pod.owner.as_ref().filter(|_| pod.is_daemon()) {
+                    self.daemon_pods.set(owner.uid.clone(), (pod.meta.created, name.clone()), present);
+                }
+            }
+            Object::Node(node) => {
+                if let Some(id) = &node.provider_id {
+                    self.nodes_by_provider_id.set(id.clone(), name.name.clone(), present);
+                }
+            }
+            Object::NodeClaim(claim) => {
+                if let Some(id) = claim.provider_id() {
+                    self.claims_by_provider_id.set(id.into(), name.name.clone(), present);
+                }
+            }
+            Object::VolumeAttachment(attachment) => {
+                self.attachments_by_node.set(attachment.node_name.clone(), name.name.clone(), present);
+            }
+            _ => {}
+        }
+    }
+
+    /// Sweeps only once the shapes have doubled, so that the cost for each pod is constant.
+    pub fn forget_unused_shapes(&mut self) {
+        if self.shapes.len() > 2 * self.shapes_after_sweep {
+            self.shapes.retain(|_, shape| Arc::strong_count(shape) > 1);
+            self.shapes_after_sweep = self.shapes.len();
+        }
+    }
+}
+
+fn is_indexed_alike(old: &Pod, new: &Pod) -> bool {
+    old.meta.uid == new.meta.uid
+        && old.node_name == new.node_name
+        && old.owner == new.owner
+        && old.shape == new.shape
+}

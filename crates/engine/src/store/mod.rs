@@ -1,0 +1,262 @@
+//! The one picture of the cluster.
+//!
+//! Watches keep it current. The answers to kerf's own writes go in too, ahead of the watch, so a
+//! controller never acts on a view that lacks what it has just done. This relies on resource
+//! versions of one kind being increasing integers, which Kubernetes guarantees.
+
+mod index;
+mod views;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use kerf_api::objects::{Kind, Meta, Object};
+use kerf_model::SmolStr;
+
+use self::index::Indexes;
+pub(crate) use self::views::{Identified, reference};
+use crate::contract::{ObjectRef, WatchEvent};
+
+/// Where an object is found within its kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name {
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+}
+
+impl Name {
+    pub fn of(meta: &Meta) -> Self {
+        Self { namespace: meta.namespace.clone(), name: meta.name.clone() }
+    }
+
+    pub fn global(name: &str) -> Self {
+        Self { namespace: SmolStr::default(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+/// An object before and after. `new` is `None` for one that is gone.
+pub(crate) struct Change {
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+}
+
+#[derive(Default)]
+struct Table {
+    objects: BTreeMap<Name, Object>,
+    /// Objects that exist but cannot be read. An earlier version may be in `objects`.
+    malformed: BTreeSet<Name>,
+    /// The newest version that the watch has shown.
+    watched_version: u64,
+    /// Objects stored from the answer to a write that the watch has not shown yet.
+    ahead: BTreeSet<Name>,
+    /// During a list: the objects that it has not shown yet.
+    unlisted: Option<BTreeSet<Name>>,
+    listed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    tables: BTreeMap<Kind, Table>,
+    indexes: Indexes,
+    /// UIDs of objects whose deletion was accepted, until the watch shows it.
+    deletions: BTreeSet<SmolStr>,
+    /// What changed since the engine last asked, merged by object.
+    changes: BTreeMap<(Kind, Name), Change>,
+}
+
+impl Store {
+    pub fn is_synced(&self) -> bool {
+        Kind::ALL.iter().all(|kind| self.tables.get(kind).is_some_and(|table| table.listed))
+    }
+
+    /// Whether the store may be missing an object of this kind because it could not be read.
+    pub fn has_malformed(&self, kind: Kind) -> bool {
+        self.tables.get(&kind).is_some_and(|table| !table.malformed.is_empty())
+    }
+
+    pub fn take_changes(&mut self) -> impl Iterator<Item = Change> + use<> {
+        self.indexes.forget_unused_shapes();
+        std::mem::take(&mut self.changes).into_values()
+    }
+
+    pub fn handle_watch(&mut self, event: WatchEvent) {
+        match event {
+            WatchEvent::Listing(kind) => {
+                let table = self.tables.entry(kind).or_default();
+                // The list is newer than every answer so far, and has the last word even if the
+                // cluster was restored to older versions.
+                (table.listed, table.watched_version) = (false, 0);
+                table.ahead.clear();
+                table.malformed.clear();
+                table.unlisted = Some(table.objects.keys().cloned().collect());
+            }
+            WatchEvent::Listed(kind) => {
+                let table = self.tables.entry(kind).or_default();
+                table.listed = true;
+                for name in table.unlisted.take().unwrap_or_default() {
+                    self.replace(kind, name, None);
+                }
+            }
+            WatchEvent::Applied(object) => {
+                let (kind, name) = (object.kind(), Name::of(&object.meta()));
+                if self.watch_shows(kind, &object.meta()) {
+                    self.replace(kind, name, Some(object));
+                }
+            }
+            WatchEvent::Malformed { kind, meta, .. } => {
+                self.watch_shows(kind, &meta);
+                self.tables.entry(kind).or_default().malformed.insert(Name::of(&meta));
+            }
+            WatchEvent::Deleted { kind, meta } => {
+                if self.watch_shows(kind, &meta) {
+                    self.replace(kind, Name::of(&meta), None);
+                }
+            }
+        }
+    }
+
+    /// Notes how far the watch has come, and says whether this is news.
+    fn watch_shows(&mut self, kind: Kind, meta: &Meta) -> bool {
+        let (table, name) = (self.tables.entry(kind).or_default(), Name::of(meta));
+        table.watched_version = table.watched_version.max(meta.resource_version);
+        table.malformed.remove(&name);
+        if let Some(unlisted) = &mut table.unlisted {
+            unlisted.remove(&name);
+        }
+        let stored_is_newer = |stored: &Object| stored.meta().resource_version > meta.resource_version;
+        if table.ahead.contains(&name) && table.objects.get(&name).is_some_and(stored_is_newer) {
+            return false;
+        }
+        table.ahead.remove(&name);
+        true
+    }
+
+    /// Takes in the answer to a create, unless the watch is past it: the object may be gone again.
+    pub fn created(&mut self, object: Object) {
+        let meta = object.meta();
+        let table = self.tables.entry(object.kind()).or_default();
+        if meta.resource_version > table.watched_version {
+            let name = Name::of(&meta);
+            table.ahead.insert(name.clone());
+            self.replace(object.kind(), name, Some(object));
+        }
+    }
+
+    /// Takes in the answer to a patch, unless the object is gone or known in a later version.
+    pub fn patched(&mut self, object: Object) {
+        let (meta, name) = (object.meta(), Name::of(&object.meta()));
+        let table = self.tables.entry(object.kind()).or_default();
+        if table
+            .objects
+            .get(&name)
+            .is_some_and(|stored| stored.meta().resource_version < meta.resource_version)
+        {
+            table.ahead.insert(name.clone());
+            self.replace(object.kind(), name, Some(object));
+        }
+    }
+
+    pub fn deletion_accepted(&mut self, object: &ObjectRef) {
+        let name = Name { namespace: object.namespace.clone(), name: object.name.clone() };
+        let stored = self.tables.get(&object.kind).and_then(|table| table.objects.get(&name));
+        if let Some(stored) = stored.filter(|stored| stored.meta().uid == object.uid) {
+            self.deletions.insert(object.uid.clone());
+            let unchanged = Change { old: Some(stored.clone()), new: Some(stored.clone()) };
+            self.changes.entry((object.kind, name)).or_insert(unchanged);
+        }
+    }
+
+    fn replace(&mut self, kind: Kind, name: Name, mut new: Option<Object>) {
+        let objects = &mut self.tables.entry(kind).or_default().objects;
+        let old = objects.remove(&name);
+        self.indexes.update(&name, old.as_ref(), new.as_mut());
+        if let Some(old) = old.as_ref().map(Object::meta)
+            && new.as_ref().is_none_or(|new| new.meta().uid != old.uid)
+        {
+            self.deletions.remove(&old.uid);
+        }
+        if let Some(new) = &new {
+            objects.insert(name.clone(), new.clone());
+        }
+        self.changes.entry((kind, name)).or_insert(Change { old, new: None }).new = new;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use kerf_api::NodeClaim;
+
+    use super::*;
+
+    fn claim(name: &str, version: u64) -> Object {
+        let mut claim = NodeClaim::default();
+        claim.metadata.name = Some(name.into());
+        claim.metadata.uid = Some(format!("uid-{name}"));
+        claim.metadata.resource_version = Some(version.to_string());
+        Object::NodeClaim(Arc::new(claim))
+    }
+
+    fn deleted(name: &str, version: u64) -> WatchEvent {
+        WatchEvent::Deleted { kind: Kind::NodeClaim, meta: claim(name, version).meta() }
+    }
+
+    fn version(store: &Store, name: &str) -> Option<u64> {
+        store.get::<NodeClaim>(name).map(|claim| claim.meta().resource_version)
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let mut store = Store::default();
+        store.created(claim("a", 5));
+        store.patched(claim("a", 7));
+        store.handle_watch(WatchEvent::Applied(claim("a", 5)));
+        assert_eq!(version(&store, "a"), Some(7));
+        store.handle_watch(deleted("a", 8));
+        assert_eq!(version(&store, "a"), None);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_a_deleted_object() {
+        let mut store = Store::default();
+        store.handle_watch(WatchEvent::Applied(claim("a", 5)));
+        store.handle_watch(deleted("a", 8));
+        store.created(claim("a", 5));
+        store.patched(claim("a", 7));
+        assert_eq!(version(&store, "a"), None);
+    }
+
+    #[test]
+    fn a_list_drops_what_vanished_but_not_what_was_created_meanwhile() {
+        let mut store = Store::default();
+        store.handle_watch(WatchEvent::Applied(claim("vanished", 1)));
+        store.handle_watch(WatchEvent::Applied(claim("restored", 9)));
+        store.handle_watch(WatchEvent::Listing(Kind::NodeClaim));
+        store.created(claim("new", 4));
+        store.handle_watch(WatchEvent::Applied(claim("restored", 2)));
+        assert_eq!(version(&store, "vanished"), Some(1), "nothing goes before the list is whole");
+        store.handle_watch(WatchEvent::Listed(Kind::NodeClaim));
+        assert_eq!(
+            ["vanished", "restored", "new"].map(|name| version(&store, name)),
+            [None, Some(2), Some(4)]
+        );
+    }
+
+    #[test]
+    fn an_accepted_deletion_shows_before_the_watch_brings_it() {
+        let mut store = Store::default();
+        store.handle_watch(WatchEvent::Applied(claim("a", 1)));
+        let stored = store.get::<NodeClaim>("a").unwrap().clone();
+        assert!(!store.is_deleting(&stored));
+        store.deletion_accepted(&reference(&stored));
+        assert!(store.is_deleting(&stored));
+    }
+}
