@@ -150,7 +150,7 @@ def row(spec: Spec, price: float, source: str, zones: str) -> dict[str, object]:
         "ebs_optimized": ebs["EbsOptimizedSupport"],
         "ebs_mbps": ebs.get("EbsOptimizedInfo", {}).get("MaximumBandwidthInMbps"),
         "network_cards": network["MaximumNetworkCards"],
-        "network_gbps": card.get("BaselineBandwidthInGbps"),
+        "ena": network["EnaSupport"],
         "efa_count": network.get("EfaInfo", {}).get("MaximumEfaInterfaces"),
         "encryption_in_transit": network["EncryptionInTransitSupported"],
     }
