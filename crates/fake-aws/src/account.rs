@@ -1,0 +1,200 @@
+//! The account's state, and what it starts with.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_aws::calls::{
+    AwsError, AwsResult, Cluster, DescribeCluster, Fleet, Image, InstanceProfile, SecurityGroup, Tags,
+};
+use kerf_aws::catalog::Catalog;
+
+use crate::launch_templates::Template;
+use crate::machine::Machines;
+use crate::market::Shortage;
+use crate::network::Network;
+use crate::queue::Queue;
+
+pub const ACCOUNT_ID: &str = "111122223333";
+pub const REGION: &str = "us-east-1";
+/// Each zone's name and id.
+pub const ZONES: [(&str, &str); 3] =
+    [("us-east-1a", "use1-az1"), ("us-east-1b", "use1-az2"), ("us-east-1c", "use1-az4")];
+
+/// A /19, as eksctl makes them, less the five addresses that AWS keeps.
+const SUBNET_ADDRESSES: u16 = 8187;
+
+#[derive(Clone, Debug)]
+pub struct AccountConfig {
+    pub cluster_name: String,
+    /// `major.minor`.
+    pub kubernetes_version: String,
+    /// The API server's URL. User data must give the same to join.
+    pub cluster_endpoint: String,
+    /// The cluster's CA bundle, PEM in base64. If there is one, user data must trust it to join.
+    pub certificate_authority: Option<String>,
+    pub service_cidr: String,
+    pub catalog: Catalog,
+    /// From a launch to its Node.
+    pub boot_delay: SignedDuration,
+    /// How long an instance stays `shutting-down`.
+    pub shutdown_delay: SignedDuration,
+    /// How long a new instance stays unknown to other calls, as it can on EC2.
+    pub visibility_delay: SignedDuration,
+    /// Decides ids and addresses. Prices and the choices of a fleet do not depend on it.
+    pub seed: u64,
+}
+
+impl AccountConfig {
+    pub fn new(cluster_name: impl Into<String>, catalog: Catalog) -> Self {
+        Self {
+            cluster_name: cluster_name.into(),
+            kubernetes_version: "1.34".into(),
+            cluster_endpoint: "https://cluster.invalid".into(),
+            certificate_authority: None,
+            service_cidr: "10.100.0.0/16".into(),
+            catalog,
+            boot_delay: SignedDuration::from_secs(40),
+            shutdown_delay: SignedDuration::from_secs(5),
+            visibility_delay: SignedDuration::ZERO,
+            seed: 0,
+        }
+    }
+}
+
+/// An account in us-east-1, as Karpenter's getting-started guide leaves it for a cluster `C`: a subnet in
+/// each zone and a security group tagged `karpenter.sh/discovery=C`, role `KarpenterNodeRole-C`, queue `C`,
+/// and the AL2023 images.
+///
+/// Each call takes the time, and first lets happen whatever was due by then.
+pub struct Account {
+    pub(crate) config: AccountConfig,
+    pub(crate) created_at: Timestamp,
+    pub(crate) rng: fastrand::Rng,
+    pub(crate) vpc_id: String,
+    pub(crate) subnets: Vec<Network>,
+    pub(crate) security_groups: Vec<SecurityGroup>,
+    /// By id.
+    pub(crate) images: BTreeMap<String, Image>,
+    /// By name.
+    pub(crate) templates: BTreeMap<String, Arc<Template>>,
+    pub(crate) roles: Vec<String>,
+    /// By name in lower case, since IAM ignores case.
+    pub(crate) profiles: BTreeMap<String, InstanceProfile>,
+    pub(crate) machines: Machines,
+    /// By client token: a digest of the request, and its answer.
+    pub(crate) fleet_answers: BTreeMap<String, (u64, Fleet)>,
+    pub(crate) template_answers: BTreeMap<String, (u64, kerf_aws::calls::LaunchTemplate)>,
+    pub(crate) shortages: Vec<Shortage>,
+    queue: Queue,
+}
+
+impl Account {
+    pub fn new(config: AccountConfig, now: Timestamp) -> Self {
+        let name = config.cluster_name.clone();
+        let mut account = Self {
+            created_at: now,
+            rng: fastrand::Rng::with_seed(config.seed),
+            vpc_id: String::new(),
+            subnets: Vec::new(),
+            security_groups: Vec::new(),
+            images: BTreeMap::new(),
+            templates: BTreeMap::new(),
+            roles: vec![format!("KarpenterNodeRole-{name}")],
+            profiles: BTreeMap::new(),
+            machines: Machines::default(),
+            fleet_answers: BTreeMap::new(),
+            template_answers: BTreeMap::new(),
+            shortages: Vec::new(),
+            queue: Queue::default(),
+            config,
+        };
+        account.vpc_id = account.new_id("vpc");
+        let discovery = Tags::from([("karpenter.sh/discovery".to_owned(), name.clone())]);
+        for zone in ZONES {
+            account.add_subnet(zone, SUBNET_ADDRESSES, discovery.clone());
+        }
+        account.add_security_group(&format!("eks-cluster-sg-{name}"), discovery);
+        account.publish_recommended_images();
+        account
+    }
+
+    pub fn config(&self) -> &AccountConfig {
+        &self.config
+    }
+
+    /// The queue that bears the cluster's name, if that is `name`.
+    pub fn queue(&mut self, name: &str) -> Option<&mut Queue> {
+        (name == self.config.cluster_name).then_some(&mut self.queue)
+    }
+
+    pub fn describe_cluster(&mut self, request: &DescribeCluster, _now: Timestamp) -> AwsResult<Cluster> {
+        let (config, name) = (&self.config, &request.name);
+        if *name != config.cluster_name {
+            let message = format!("No cluster found for name: {name}.");
+            return Err(AwsError::service(404, "ResourceNotFoundException", message));
+        }
+        let is_ipv6 = config.service_cidr.contains(':');
+        Ok(Cluster {
+            name: name.clone(),
+            arn: format!("arn:aws:eks:{REGION}:{ACCOUNT_ID}:cluster/{name}"),
+            endpoint: Some(config.cluster_endpoint.clone()),
+            version: Some(config.kubernetes_version.clone()),
+            certificate_authority: config.certificate_authority.clone(),
+            service_ipv4_cidr: (!is_ipv6).then(|| config.service_cidr.clone()),
+            service_ipv6_cidr: is_ipv6.then(|| config.service_cidr.clone()),
+        })
+    }
+
+    pub(crate) fn new_id(&mut self, prefix: &str) -> String {
+        format!("{prefix}-0{:016x}", self.rng.u64(..))
+    }
+}
+
+/// A client's mistake, which nearly every AWS service answers with status 400.
+pub(crate) fn refusal(code: &str, message: impl Into<String>) -> AwsError {
+    AwsError::service(400, code, message)
+}
+
+pub(crate) fn stop_if_dry_run(dry_run: bool) -> AwsResult<()> {
+    if dry_run {
+        let message = "Request would have succeeded, but DryRun flag is set.";
+        return Err(AwsError::service(412, "DryRunOperation", message));
+    }
+    Ok(())
+}
+
+/// The first answer given under a client token, if the token is not new.
+pub(crate) fn replay<T: Clone>(
+    answers: &BTreeMap<String, (u64, T)>,
+    token: &str,
+    digest: u64,
+) -> AwsResult<Option<T>> {
+    if token.len() > 64 || !token.is_ascii() {
+        return Err(refusal(
+            "InvalidParameterValue",
+            "The client token must be at most 64 ASCII characters.",
+        ));
+    }
+    match answers.get(token) {
+        Some((first, _)) if *first != digest => Err(refusal(
+            "IdempotentParameterMismatch",
+            "The request uses the same client token as a previous, but non-identical request.",
+        )),
+        found => Ok(found.map(|(_, answer)| answer.clone())),
+    }
+}
+
+/// A number that depends on `text` alone, on every platform and release: FNV-1a, then mixed.
+pub(crate) fn digest(text: &str) -> u64 {
+    let hash = text
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    hash ^ (hash >> 29)
+}
+
+/// `now + delay`, or the end of time.
+pub(crate) fn after(now: Timestamp, delay: SignedDuration) -> Timestamp {
+    now.checked_add(delay).unwrap_or(Timestamp::MAX)
+}

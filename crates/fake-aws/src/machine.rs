@@ -1,0 +1,274 @@
+//! Instances over time, and what the driver is told of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kerf_aws::calls::{AwsResult, Instance, Tags};
+use kerf_model::{CapacityType, Price};
+
+use crate::account::{after, refusal};
+use crate::launch_templates::Template;
+use crate::user_data::JoinError;
+use crate::{Account, market, node};
+
+/// Something that a machine did. The driver plays its kubelet and the cloud controller.
+#[derive(Clone, Debug)]
+pub enum MachineEvent {
+    /// Billing starts.
+    Launched { instance_id: String },
+    /// Its kubelet would now register this Node, which is not yet Ready and has no UID or creation time.
+    /// Never sent for an instance that was terminated sooner.
+    Booted { instance_id: String, node: Result<Box<Node>, JoinError> },
+    /// Its kubelet and pods stop, and so does billing.
+    ShuttingDown { instance_id: String },
+    /// The cloud controller would now delete its Node.
+    Terminated { instance_id: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MachineState {
+    Pending,
+    Running,
+    ShuttingDown,
+    Terminated,
+}
+
+impl MachineState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::ShuttingDown => "shutting-down",
+            Self::Terminated => "terminated",
+        }
+    }
+}
+
+/// An instance, with what EC2 would not tell.
+pub struct Machine {
+    /// As `DescribeInstances` gives it.
+    pub instance: Instance,
+    pub state: MachineState,
+    pub capacity_type: CapacityType,
+    pub price: Price,
+    /// The name of its Node, or why it will have none.
+    pub node_name: Result<String, JoinError>,
+    /// When it began to shut down.
+    pub stopped_at: Option<Timestamp>,
+    pub(crate) visible_at: Timestamp,
+    /// Absent for a machine that was not launched here.
+    pub(crate) template: Option<Arc<Template>>,
+    /// The index of its subnet, and its address there.
+    pub(crate) address: Option<(usize, Ipv4Addr)>,
+}
+
+impl Machine {
+    pub fn provider_id(&self) -> String {
+        format!("aws:///{}/{}", self.instance.availability_zone, self.instance.instance_id)
+    }
+
+    /// Its bill up to `now`, by the second from its launch.
+    pub fn cost_dollars(&self, now: Timestamp) -> f64 {
+        let billed = self.stopped_at.unwrap_or(now).duration_since(self.instance.launch_time);
+        self.price.dollars_per_hour() * billed.as_secs_f64().max(0.0) / 3600.0
+    }
+
+    fn enter(&mut self, state: MachineState) {
+        self.state = state;
+        self.instance.state = state.as_str().into();
+    }
+}
+
+/// An instance that was running, with its Node registered, before the account was made.
+#[derive(Clone, Debug)]
+pub struct ExistingMachine {
+    /// A new one is made up if this is absent.
+    pub instance_id: Option<String>,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+    pub image_id: String,
+    pub node_name: String,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Launch,
+    Run,
+    Boot,
+    ShutDown,
+    Terminate,
+}
+
+#[derive(Default)]
+pub struct Machines {
+    /// In order of launch. An index here never changes.
+    pub all: Vec<Machine>,
+    by_id: BTreeMap<String, usize>,
+    due: BTreeSet<(Timestamp, usize, Step)>,
+    unreported: Vec<(Timestamp, usize, Step)>,
+}
+
+impl Machines {
+    fn push(&mut self, machine: Machine) -> usize {
+        self.by_id.insert(machine.instance.instance_id.clone(), self.all.len());
+        self.all.push(machine);
+        self.all.len() - 1
+    }
+
+    pub fn visible_index(&self, id: &str, now: Timestamp) -> Option<usize> {
+        self.by_id.get(id).copied().filter(|index| self.is_visible(*index, now))
+    }
+
+    /// EC2 forgets an instance about an hour after its end.
+    pub fn is_visible(&self, index: usize, now: Timestamp) -> bool {
+        let machine = &self.all[index];
+        let forgotten = machine.state == MachineState::Terminated
+            && machine.stopped_at.is_some_and(|stopped| now.duration_since(stopped).as_hours() >= 1);
+        machine.visible_at <= now && !forgotten
+    }
+}
+
+impl Account {
+    /// What the machines have done since the last poll, oldest first.
+    pub fn poll_machines(&mut self, now: Timestamp) -> Vec<MachineEvent> {
+        self.advance(now);
+        let unreported = std::mem::take(&mut self.machines.unreported);
+        let event = |(_, index, step): (Timestamp, usize, Step)| {
+            let machine = &self.machines.all[index];
+            let instance_id = machine.instance.instance_id.clone();
+            Some(match step {
+                Step::Launch => MachineEvent::Launched { instance_id },
+                Step::Run => return None,
+                Step::Boot => {
+                    MachineEvent::Booted { instance_id, node: node::of(machine, &self.config).map(Box::new) }
+                }
+                Step::ShutDown => MachineEvent::ShuttingDown { instance_id },
+                Step::Terminate => MachineEvent::Terminated { instance_id },
+            })
+        };
+        unreported.into_iter().filter_map(event).collect()
+    }
+
+    /// When to call [`Account::poll_machines`] next. A time in the past means at once.
+    pub fn next_machine_event(&self) -> Option<Timestamp> {
+        self.machines.unreported.first().or(self.machines.due.first()).map(|(at, ..)| *at)
+    }
+
+    /// Every machine there has been, oldest first, as of the last call or poll.
+    pub fn machines(&self) -> &[Machine] {
+        &self.machines.all
+    }
+
+    pub fn machine(&self, instance_id: &str) -> Option<&Machine> {
+        self.machines.by_id.get(instance_id).map(|index| &self.machines.all[*index])
+    }
+
+    /// Adds a running instance, billed from `now`, and returns its id. It reports only its end. A type that
+    /// the catalog lacks costs nothing.
+    pub fn add_existing_machine(&mut self, existing: ExistingMachine, now: Timestamp) -> AwsResult<String> {
+        let id = existing.instance_id.unwrap_or_else(|| self.new_id("i"));
+        if self.machine(&id).is_some() {
+            return Err(refusal(
+                "InvalidParameterValue",
+                format!("The instance ID '{id}' is already in use"),
+            ));
+        }
+        let entry = self.config.catalog.get(&existing.instance_type);
+        let price =
+            entry.map_or(Price::ZERO, |entry| market::price(entry, &existing.zone, existing.capacity_type));
+        let subnet =
+            self.subnets.iter().map(|network| &network.subnet).find(|s| s.availability_zone == existing.zone);
+        let subnet_id = subnet.map(|subnet| subnet.subnet_id.clone());
+        let instance = Instance {
+            instance_id: id.clone(),
+            instance_type: existing.instance_type,
+            image_id: existing.image_id,
+            state: MachineState::Running.as_str().into(),
+            subnet_id,
+            availability_zone: existing.zone,
+            private_dns_name: Some(existing.node_name.clone()),
+            security_group_ids: self
+                .security_groups
+                .iter()
+                .take(1)
+                .map(|group| group.group_id.clone())
+                .collect(),
+            tags: existing.tags,
+            ..self.new_instance(existing.capacity_type, now)
+        };
+        self.machines.push(Machine {
+            instance,
+            state: MachineState::Running,
+            capacity_type: existing.capacity_type,
+            price,
+            node_name: Ok(existing.node_name),
+            stopped_at: None,
+            visible_at: now,
+            template: None,
+            address: None,
+        });
+        Ok(id)
+    }
+
+    /// What all new instances of a capacity type have in common.
+    pub(crate) fn new_instance(&mut self, capacity_type: CapacityType, now: Timestamp) -> Instance {
+        let is_spot = capacity_type == CapacityType::Spot;
+        Instance {
+            state: MachineState::Pending.as_str().into(),
+            launch_time: now,
+            vpc_id: Some(self.vpc_id.clone()),
+            instance_lifecycle: is_spot.then(|| "spot".into()),
+            spot_instance_request_id: is_spot.then(|| format!("sir-{:08x}", self.rng.u32(..))),
+            ..Instance::default()
+        }
+    }
+
+    pub(crate) fn start_machine(&mut self, machine: Machine, now: Timestamp) {
+        let (index, delay) = (self.machines.push(machine), self.config.boot_delay);
+        self.machines.unreported.push((now, index, Step::Launch));
+        self.machines
+            .due
+            .extend([(after(now, delay / 4), index, Step::Run), (after(now, delay), index, Step::Boot)]);
+    }
+
+    pub(crate) fn stop_machine(&mut self, index: usize, now: Timestamp) {
+        let machine = &mut self.machines.all[index];
+        if machine.state < MachineState::ShuttingDown {
+            machine.enter(MachineState::ShuttingDown);
+            machine.stopped_at = Some(now);
+            self.machines.unreported.push((now, index, Step::ShutDown));
+            self.machines.due.insert((after(now, self.config.shutdown_delay), index, Step::Terminate));
+        }
+    }
+
+    /// Lets happen whatever is due by `now`.
+    pub fn advance(&mut self, now: Timestamp) {
+        while let Some(&(at, index, step)) = self.machines.due.first().filter(|(at, ..)| *at <= now) {
+            self.machines.due.pop_first();
+            let machine = &mut self.machines.all[index];
+            match (step, machine.state) {
+                (Step::Run, MachineState::Pending) => machine.enter(MachineState::Running),
+                (Step::Boot, MachineState::Running) => self.machines.unreported.push((at, index, step)),
+                (Step::Terminate, _) => {
+                    machine.enter(MachineState::Terminated);
+                    if let Some((subnet, address)) = machine.address {
+                        self.subnets[subnet].release_address(address);
+                    }
+                    // A terminated instance has lost its network interfaces, and all that describes them.
+                    let instance = &mut machine.instance;
+                    (instance.subnet_id, instance.vpc_id, instance.private_ip_address) = (None, None, None);
+                    instance.private_dns_name = Some(String::new());
+                    instance.security_group_ids.clear();
+                    instance.network_interface_types.clear();
+                    self.machines.unreported.push((at, index, step));
+                }
+                _ => {}
+            }
+        }
+    }
+}
