@@ -1,0 +1,90 @@
+//! IAM's instance profiles, in the query protocol.
+
+use jiff::Timestamp;
+use kerf_aws::calls::{
+    AddRoleToInstanceProfile, AwsResult, CreateInstanceProfile, DeleteInstanceProfile, GetInstanceProfile,
+    InstanceProfile, ListInstanceProfiles, RemoveRoleFromInstanceProfile,
+};
+use kerf_fake_aws::{ACCOUNT_ID, Account};
+use serde_json::{Value, json};
+
+use super::query::Params;
+use super::xml_time;
+
+type Handler = fn(&mut Account, &Params, Timestamp) -> AwsResult<Value>;
+
+const NAME: &str = "InstanceProfileName";
+
+pub fn handler(action: &str) -> Option<Handler> {
+    Some(match action {
+        "GetInstanceProfile" => |account, params, now| {
+            let request = GetInstanceProfile { instance_profile_name: params.required(NAME)? };
+            Ok(json!({"InstanceProfile": profile(&account.get_instance_profile(&request, now)?)}))
+        },
+        "CreateInstanceProfile" => |account, params, now| {
+            let request = CreateInstanceProfile {
+                instance_profile_name: params.required(NAME)?,
+                path: params.text("Path"),
+                tags: params.tags("Tags.member")?,
+            };
+            Ok(json!({"InstanceProfile": profile(&account.create_instance_profile(&request, now)?)}))
+        },
+        "ListInstanceProfiles" => |account, params, now| {
+            let request = ListInstanceProfiles {
+                path_prefix: params.text("PathPrefix"),
+                max_items: params.parsed("MaxItems")?,
+                marker: params.text("Marker"),
+            };
+            let page = account.list_instance_profiles(&request, now)?;
+            let profiles: Vec<_> = page.items.iter().map(profile).collect();
+            Ok(
+                json!({"InstanceProfiles": profiles, "IsTruncated": page.next_token.is_some(), "Marker": page.next_token}),
+            )
+        },
+        "TagInstanceProfile" => |account, params, _| {
+            account.tag_instance_profile(&params.required(NAME)?, &params.tags("Tags.member")?).map(no_result)
+        },
+        "DeleteInstanceProfile" => |account, params, now| {
+            let request = DeleteInstanceProfile { instance_profile_name: params.required(NAME)? };
+            account.delete_instance_profile(&request, now).map(no_result)
+        },
+        "AddRoleToInstanceProfile" => |account, params, now| {
+            let (instance_profile_name, role_name) = (params.required(NAME)?, params.required("RoleName")?);
+            let request = AddRoleToInstanceProfile { instance_profile_name, role_name };
+            account.add_role_to_instance_profile(&request, now).map(no_result)
+        },
+        "RemoveRoleFromInstanceProfile" => |account, params, now| {
+            let (instance_profile_name, role_name) = (params.required(NAME)?, params.required("RoleName")?);
+            let request = RemoveRoleFromInstanceProfile { instance_profile_name, role_name };
+            account.remove_role_from_instance_profile(&request, now).map(no_result)
+        },
+        _ => return None,
+    })
+}
+
+fn no_result((): ()) -> Value {
+    Value::Null
+}
+
+fn profile(profile: &InstanceProfile) -> Value {
+    let created = xml_time(profile.create_date);
+    let role = |name: &String| {
+        json!({
+            "Path": "/",
+            "RoleName": name,
+            "RoleId": format!("AROA{:X}", md5::compute(name)).get(..21),
+            "Arn": format!("arn:aws:iam::{ACCOUNT_ID}:role/{name}"),
+            "CreateDate": created,
+        })
+    };
+    let tags: Vec<_> = profile.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
+    json!({
+        "InstanceProfileName": profile.instance_profile_name,
+        "InstanceProfileId": profile.instance_profile_id,
+        "Arn": profile.arn,
+        "Path": profile.path,
+        "CreateDate": created,
+        "Roles": profile.role_names.iter().map(role).collect::<Vec<_>>(),
+        "Tags": Some(tags).filter(|tags| !tags.is_empty()),
+    })
+}

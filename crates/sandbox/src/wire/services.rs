@@ -1,0 +1,87 @@
+//! The services of which one call is served: SSM, Pricing, EKS and STS.
+
+use jiff::Timestamp;
+use kerf_aws::calls::{AwsError, AwsResult, DescribeCluster, GetParameter, GetProducts, TermMatch};
+use kerf_fake_aws::{ACCOUNT_ID, Account, REGION};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::from_json;
+
+pub fn get_parameter(account: &mut Account, body: &[u8], now: Timestamp) -> AwsResult<Value> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Input {
+        name: String,
+    }
+    let Input { name } = from_json(body)?;
+    let parameter = account.get_parameter(&GetParameter { name }, now)?;
+    Ok(json!({"Parameter": {
+        "ARN": format!("arn:aws:ssm:{REGION}::parameter{}", parameter.name),
+        "Name": parameter.name,
+        "Value": parameter.value,
+        "Type": "String",
+        "DataType": "text",
+        "Version": 1,
+    }}))
+}
+
+pub fn get_products(account: &mut Account, body: &[u8], now: Timestamp) -> AwsResult<Value> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Input {
+        service_code: String,
+        #[serde(default)]
+        filters: Vec<Filter>,
+        max_results: Option<i32>,
+        next_token: Option<String>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Filter {
+        r#type: String,
+        field: String,
+        value: String,
+    }
+    let Input { service_code, filters, max_results, next_token } = from_json(body)?;
+    if filters.iter().any(|filter| filter.r#type != "TERM_MATCH") {
+        return Err(AwsError::service(
+            400,
+            "InvalidParameterException",
+            "The sandbox has only TERM_MATCH filters.",
+        ));
+    }
+    let filters = filters.into_iter().map(|Filter { field, value, .. }| TermMatch { field, value }).collect();
+    let page = account.get_products(&GetProducts { service_code, filters, max_results, next_token }, now)?;
+    Ok(without_nulls(
+        json!({"FormatVersion": "aws_v1", "PriceList": page.items, "NextToken": page.next_token}),
+    ))
+}
+
+pub fn describe_cluster(account: &mut Account, name: &str, now: Timestamp) -> AwsResult<Value> {
+    let cluster = account.describe_cluster(&DescribeCluster { name: name.into() }, now)?;
+    Ok(json!({"cluster": {
+        "name": cluster.name,
+        "arn": cluster.arn,
+        "status": "ACTIVE",
+        "endpoint": cluster.endpoint,
+        "version": cluster.version,
+        "certificateAuthority": {"data": cluster.certificate_authority},
+        "kubernetesNetworkConfig": {
+            "ipFamily": if cluster.service_ipv6_cidr.is_some() { "ipv6" } else { "ipv4" },
+            "serviceIpv4Cidr": cluster.service_ipv4_cidr,
+            "serviceIpv6Cidr": cluster.service_ipv6_cidr,
+        },
+    }}))
+}
+
+pub fn caller_identity() -> Value {
+    json!({"Account": ACCOUNT_ID, "UserId": ACCOUNT_ID, "Arn": format!("arn:aws:iam::{ACCOUNT_ID}:root")})
+}
+
+fn without_nulls(mut answer: Value) -> Value {
+    if let Some(members) = answer.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    answer
+}
