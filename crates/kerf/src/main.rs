@@ -1,5 +1,10 @@
 //! The `kerf` command.
 
+#[cfg(feature = "aws")]
+mod run;
+#[cfg(feature = "aws")]
+mod sandbox;
+
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -17,12 +22,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controller, with Karpenter's flags and variables
+    #[cfg(feature = "aws")]
+    Run(run::Args),
+    /// Serve a local stand-in for AWS, whose instances join a real API server as simulated nodes
+    #[cfg(feature = "aws")]
+    Sandbox(sandbox::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match Cli::parse().command {
+        #[cfg(feature = "aws")]
+        Command::Run(args) => run::main(args),
+        #[cfg(feature = "aws")]
+        Command::Sandbox(args) => sandbox::main(args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "kerf", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)

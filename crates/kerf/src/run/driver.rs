@@ -1,0 +1,128 @@
+//! The loop that owns the engine and connects it to the cluster and the cloud.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use kerf_api::objects::Kind;
+use kerf_engine::{Effect, Engine, Settings, WatchEvent};
+use kerf_kube::{Recorder, Term};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tracing::info;
+
+use super::report;
+use super::requests::{Requests, World};
+use super::server::Readiness;
+
+/// How many watch events may wait for the engine before the watches stop reading. The engine gets
+/// all that wait before it decides, so that it does not act on a picture known to be old.
+const WAITING_EVENTS: usize = 4096;
+/// Also bounds the delay of a timer when the wall clock is stepped.
+const GAUGE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Driver {
+    engine: Engine,
+    world: Arc<World>,
+    readiness: Readiness,
+    requests: Requests,
+    recorder: Recorder,
+    events: mpsc::Receiver<WatchEvent>,
+    watches: JoinSet<()>,
+    now: Timestamp,
+    has_synced: bool,
+}
+
+impl Driver {
+    /// Starts the watches. Made only once `term` has begun, so that the engine's first picture holds
+    /// all that the last leader wrote.
+    pub fn start(settings: Settings, world: Arc<World>, term: Term, readiness: Readiness) -> Self {
+        readiness.set(false);
+        let (sender, events) = mpsc::channel(WAITING_EVENTS);
+        let watches =
+            Kind::ALL.into_iter().map(|kind| world.kube.clone().watch(kind, sender.clone())).collect();
+        let now = Timestamp::now();
+        Self {
+            engine: Engine::new(settings, now),
+            requests: Requests::new(world.clone(), term),
+            recorder: Recorder::start(world.kube.clone()),
+            world,
+            readiness,
+            events,
+            watches,
+            now,
+            has_synced: false,
+        }
+    }
+
+    /// Runs until it is cancelled. It returns only if a watch has died, since the picture of the
+    /// cluster would from then on go stale.
+    pub async fn run(&mut self) -> anyhow::Error {
+        let mut gauges = interval(GAUGE_INTERVAL);
+        gauges.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        loop {
+            let until_timer = self.engine.next_timer().map_or(GAUGE_INTERVAL, |timer| {
+                Timestamp::now().duration_until(timer).try_into().unwrap_or(Duration::ZERO)
+            });
+            tokio::select! {
+                Some(event) = self.events.recv() => self.engine.handle_watch(event),
+                (id, outcome) = self.requests.next() => {
+                    let now = self.read_clock();
+                    self.engine.handle_outcome(id, outcome, now);
+                }
+                () = sleep(until_timer) => {}
+                _ = gauges.tick() => self.world.metrics.show(&self.engine.summary()),
+                _ = self.watches.join_next() => return anyhow::anyhow!("a watch ended unexpectedly"),
+            }
+            self.take_news();
+            self.act();
+            // However busy this loop is, its caller gets to look for a signal.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Starts nothing more, and waits for the requests that are under way.
+    pub async fn finish(mut self) {
+        self.watches.abort_all();
+        self.requests.finish().await;
+    }
+
+    /// The engine's time never goes back, though the wall clock may.
+    fn read_clock(&mut self) -> Timestamp {
+        self.now = self.now.max(Timestamp::now());
+        self.now
+    }
+
+    fn take_news(&mut self) {
+        for _ in 0..self.events.len() {
+            let Ok(event) = self.events.try_recv() else { break };
+            self.engine.handle_watch(event);
+        }
+        let now = self.read_clock();
+        while let Some((id, outcome)) = self.requests.next().now_or_never() {
+            self.engine.handle_outcome(id, outcome, now);
+        }
+        // A later relist does not make the pod unready: its metrics are then wanted most.
+        if !self.has_synced && self.engine.is_synced() {
+            self.has_synced = true;
+            self.readiness.set(true);
+            info!("listed the cluster");
+        }
+    }
+
+    fn act(&mut self) {
+        let now = self.read_clock();
+        for effect in self.engine.poll(now) {
+            match effect {
+                Effect::Request(id, request) => self.requests.start(id, request),
+                Effect::Event(event) => self.recorder.publish(event),
+                Effect::Report(report) => {
+                    report::log(&report);
+                    self.world.metrics.count(&report);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The log line for each of the engine's reports, with the messages that Karpenter's users search for.
+
+use kerf_api::objects::Kind;
+use kerf_engine::{ObjectRef, Report};
+use kerf_model::{Price, Resources};
+use tracing::{debug, error, info};
+
+const PROVISIONER: &str = "provisioner";
+const LIFECYCLE: &str = "nodeclaim.lifecycle";
+const TERMINATION: &str = "node.termination";
+
+macro_rules! about_claim {
+    ($controller:expr, $claim:expr, $($rest:tt)*) => {
+        info!(
+            controller = $controller,
+            NodeClaim.name = $claim.name.as_str(),
+            NodePool.name = $claim.pool.as_str(),
+            Node.name = $claim.node.as_str(),
+            "provider-id" = $claim.provider_id.as_str(),
+            $($rest)*
+        )
+    };
+}
+
+macro_rules! about_pod {
+    ($level:ident, $controller:expr, $pod:expr, $($rest:tt)*) => {{
+        let (namespace, name) = $pod.split_once('/').unwrap_or(("", $pod));
+        $level!(controller = $controller, Pod.namespace = namespace, Pod.name = name, $($rest)*)
+    }};
+}
+
+pub fn log(report: &Report) {
+    match report {
+        Report::Planned { pods, placed, refused, launches, price, lower_bound } => info!(
+            controller = PROVISIONER,
+            pods,
+            placed,
+            refused,
+            nodeclaims = launches,
+            "price-per-hour" = price.dollars_per_hour(),
+            "lower-bound-per-hour" = lower_bound.dollars_per_hour(),
+            "found provisionable pod(s)"
+        ),
+        Report::PodRefused { pod, reason, message } => {
+            about_pod!(error, PROVISIONER, pod, reason, error = message, "could not schedule pod");
+        }
+        Report::ClaimCreated { claim, pods, requests, .. } => {
+            about_claim!(PROVISIONER, claim, pods, requests = describe(requests), "created nodeclaim");
+        }
+        Report::Launched { claim, allocatable } => about_claim!(
+            LIFECYCLE,
+            claim,
+            "instance-type" = claim.instance_type.as_str(),
+            zone = claim.zone.as_str(),
+            "capacity-type" = claim.capacity_type.as_str(),
+            "price-per-hour" = claim.price.map(Price::dollars_per_hour),
+            allocatable = describe(allocatable),
+            "launched nodeclaim"
+        ),
+        Report::Registered { claim } => about_claim!(LIFECYCLE, claim, "registered nodeclaim"),
+        Report::Initialized { claim } => about_claim!(LIFECYCLE, claim, "initialized nodeclaim"),
+        Report::Disrupted { claim, reason, message } => {
+            about_claim!("disruption", claim, reason, detail = message, "disrupting node(s)");
+        }
+        Report::Tainted { node } => {
+            info!(controller = TERMINATION, Node.name = node.as_str(), "tainted node")
+        }
+        Report::Eviction { pod, node, code: 200..300, .. } => {
+            about_pod!(debug, TERMINATION, pod, Node.name = node.as_str(), "evicted pod");
+        }
+        Report::Eviction { pod, node, code, .. } => {
+            about_pod!(debug, TERMINATION, pod, Node.name = node.as_str(), code, "eviction refused");
+        }
+        Report::PodDeleted { pod, node } => {
+            about_pod!(
+                info,
+                TERMINATION,
+                pod,
+                Node.name = node.as_str(),
+                "deleted pod for its node's deadline"
+            );
+        }
+        Report::Drained { claim } => about_claim!(TERMINATION, claim, "drained node"),
+        Report::NodeDeleted { claim, .. } => about_claim!(TERMINATION, claim, "deleted node"),
+        Report::ClaimDeleted { claim, .. } => about_claim!(LIFECYCLE, claim, "deleted nodeclaim"),
+        Report::OrphanTerminated { provider_id } => info!(
+            controller = "instance.garbagecollection",
+            "provider-id" = provider_id.as_str(),
+            "terminating an instance that has no nodeclaim"
+        ),
+        Report::Failure { controller, object, message } => failure(controller, object.as_ref(), message),
+    }
+}
+
+fn failure(controller: &str, object: Option<&ObjectRef>, message: &str) {
+    let name_if = |kind| object.filter(|object| object.kind == kind).map(|object| object.name.as_str());
+    error!(
+        controller,
+        kind = object.map(|object| object.kind.as_str()),
+        namespace = object.map(|object| object.namespace.as_str()),
+        name = object.map(|object| object.name.as_str()),
+        NodeClaim.name = name_if(Kind::NodeClaim),
+        Node.name = name_if(Kind::Node),
+        error = message,
+        "Reconciler error"
+    );
+}
+
+fn describe(resources: &Resources) -> String {
+    let amounts: Vec<String> =
+        resources.quantities().map(|(name, amount)| format!("{name}={amount}")).collect();
+    amounts.join(",")
+}

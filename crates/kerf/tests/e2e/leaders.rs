@@ -1,0 +1,61 @@
+//! Two replicas and one lease.
+
+use kerf_testbed::{Signal, wait_until};
+use serde_json::json;
+
+use crate::bed::*;
+
+#[test]
+fn a_standby_is_idle_until_the_leader_has_finished_and_exits_when_it_loses_the_lease() {
+    with_bed(Rights::Steering, |bed| {
+        let mut leader = bed.start("kerf-1", &[])?;
+        wait_for_log(&leader, "became leader")?;
+        let mut standby = bed.start("kerf-2", &[])?;
+        wait_for_log(&standby, "standing by")?;
+        let lease = || anyhow::Ok(bed.cluster.get(LEASE)?["spec"].take());
+        let first_holder = lease()?["holderIdentity"].take();
+
+        // Told to stop in mid-launch, the leader goes on renewing until it has its answer.
+        bed.hold("CreateFleet")?;
+        bed.scale(1)?;
+        bed.wait_until_held()?;
+        leader.process.signal(Signal::TERM)?;
+        wait_for_log(&leader, "stopping")?;
+        let before = lease()?;
+        wait_until("another renewal", || Ok(lease()?["renewTime"] != before["renewTime"]))?;
+        assert_eq!(lease()?["holderIdentity"], first_holder);
+
+        assert_eq!(standby.metric("leader_election_master_status", &[])?, Some(0.0));
+        assert_eq!(standby.metric("karpenter_cloudprovider_duration_seconds_count", &[])?, None);
+        for method in ["PUT", "PATCH", "DELETE"] {
+            assert_eq!(standby.metric("client_go_request_total", &[("method", method)])?, None, "{method}");
+        }
+
+        bed.release()?;
+        assert_eq!(leader.process.wait_for_exit()?.code(), Some(0));
+        assert!(has_logged(&leader, "released the lease")?);
+        bed.wait_until_running(1)?;
+        assert_eq!(bed.instances()?.len(), 1);
+        assert_eq!(standby.metric("leader_election_master_status", &[])?, Some(1.0));
+        assert_eq!(lease()?["leaseTransitions"], 1);
+        ensure_no_errors(&leader)?;
+        ensure_no_errors(&standby)?;
+
+        let taken = json!({"spec": {"holderIdentity": "another"}}).to_string();
+        let patch = [
+            "patch",
+            "lease",
+            "karpenter-leader-election",
+            "-n",
+            "kube-system",
+            "--type=merge",
+            "-p",
+            &taken,
+        ];
+        bed.cluster.kubectl(&patch)?;
+        assert_eq!(standby.process.wait_for_exit()?.code(), Some(1));
+        assert!(standby.process.output()?.contains("lost the lease"));
+        assert_eq!(lease()?["holderIdentity"], "another");
+        Ok(())
+    });
+}

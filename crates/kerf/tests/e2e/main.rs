@@ -1,0 +1,11 @@
+//! The built `kerf`, against a real control plane and the sandbox. These are one program because
+//! each program that links the AWS SDK costs seconds to build.
+
+#![allow(clippy::disallowed_methods)]
+
+mod bed;
+mod crashes;
+mod drains;
+mod leaders;
+mod steering;
+mod story;
