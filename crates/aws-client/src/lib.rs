@@ -1,0 +1,108 @@
+//! [`kerf_aws::calls::AwsApi`] on the official AWS SDK.
+//!
+//! This crate translates and sends. It decides nothing, keeps no cache and follows no page token.
+
+#![allow(clippy::disallowed_methods)]
+
+mod answers;
+mod calls;
+mod requests;
+
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{AppName, BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::{self, rustls_provider::CryptoMode};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A page of a thousand instances, or a fleet of many overrides, can take tens of seconds.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A connection to one region of one AWS account. Clones share connections and credentials.
+#[derive(Clone, Debug)]
+pub struct SdkClient {
+    region: String,
+    ec2: aws_sdk_ec2::Client,
+    /// For `CreateFleet`. Were the SDK to repeat a launch whose answer was lost, and the repeat be
+    /// throttled, the caller would see a refusal although an instance is running.
+    ec2_without_retries: aws_sdk_ec2::Client,
+    eks: aws_sdk_eks::Client,
+    iam: aws_sdk_iam::Client,
+    pricing: aws_sdk_pricing::Client,
+    ssm: aws_sdk_ssm::Client,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no AWS region is configured and the instance metadata service gave none; \
+     set AWS_REGION to the cluster's region"
+)]
+pub struct NoRegion;
+
+impl SdkClient {
+    /// Takes credentials, region and endpoints (`AWS_ENDPOINT_URL`) from AWS's standard chain.
+    /// Credentials are first needed, and found missing, by the first call.
+    pub async fn from_env() -> Result<Self, NoRegion> {
+        Self::from_config(&Self::config_loader().load().await)
+    }
+
+    /// AWS's standard chain with kerf's HTTP client and timeouts, for a caller that overrides part of it.
+    pub fn config_loader() -> ConfigLoader {
+        // The SDK's own default client does the same, but on a TLS library that needs a C toolchain.
+        let http_client =
+            aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, runtime| {
+                let mut connector = aws_smithy_http_client::Connector::builder()
+                    .tls_provider(tls::Provider::Rustls(CryptoMode::Ring))
+                    .proxy_config(ProxyConfig::from_env());
+                connector.set_connector_settings(settings.cloned());
+                connector.set_sleep_impl(runtime.and_then(|runtime| runtime.sleep_impl()));
+                connector.build()
+            });
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+            .operation_timeout(CALL_TIMEOUT)
+            .build();
+        let app_name = AppName::new(concat!("kerf-", env!("CARGO_PKG_VERSION")))
+            .expect("a Cargo version has only characters that an app name allows");
+        aws_config::defaults(BehaviorVersion::latest())
+            .http_client(http_client)
+            .timeout_config(timeouts)
+            .app_name(app_name)
+    }
+
+    pub fn from_config(config: &SdkConfig) -> Result<Self, NoRegion> {
+        let region =
+            config.region().map(Region::to_string).filter(|name| !name.is_empty()).ok_or(NoRegion)?;
+        let without_retries =
+            aws_sdk_ec2::config::Builder::from(config).retry_config(RetryConfig::disabled());
+        let pricing = aws_sdk_pricing::config::Builder::from(config)
+            .region(Region::from_static(pricing_region(&region)));
+        Ok(Self {
+            ec2: aws_sdk_ec2::Client::new(config),
+            ec2_without_retries: aws_sdk_ec2::Client::from_conf(without_retries.build()),
+            eks: aws_sdk_eks::Client::new(config),
+            iam: aws_sdk_iam::Client::new(config),
+            pricing: aws_sdk_pricing::Client::from_conf(pricing.build()),
+            ssm: aws_sdk_ssm::Client::new(config),
+            region,
+        })
+    }
+
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+}
+
+/// The Pricing API has endpoints in four regions only. Each knows the prices of its whole partition.
+fn pricing_region(region: &str) -> &'static str {
+    match region.split('-').next() {
+        Some("ap") => "ap-south-1",
+        Some("eu") => "eu-central-1",
+        Some("cn") => "cn-northwest-1",
+        _ => "us-east-1",
+    }
+}

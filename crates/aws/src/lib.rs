@@ -1,3 +1,34 @@
-//! What kerf does on AWS.
+//! What kerf does on AWS: resolving EC2NodeClasses, pricing instance types, launching and
+//! terminating.
+//!
+//! [`Provider`] answers the engine's cloud requests with sequences of the calls in [`calls`]. Every
+//! module outside `provider` is a pure decision. The crate knows no SDK, runtime or clock, so the same
+//! code runs against AWS and, in virtual time, against a fake account.
 
+mod amis;
+mod blocks;
+mod blueprint;
 pub mod calls;
+pub mod capacity;
+pub mod catalog;
+mod digest;
+mod error;
+#[cfg(test)]
+mod fixtures;
+mod fleet;
+pub mod names;
+mod narrow;
+mod offerings;
+mod prices;
+mod provider;
+mod selectors;
+mod settings;
+mod subnets;
+mod tags;
+mod template;
+mod type_labels;
+mod user_data;
+mod volumes;
+
+pub use provider::{Provider, StartError};
+pub use settings::Settings;

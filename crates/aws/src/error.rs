@@ -1,0 +1,68 @@
+//! AWS's failures in the words that users and conditions need.
+
+use kerf_engine::contract::CloudError;
+
+use crate::calls::AwsError;
+
+pub(crate) fn cloud_error(reason: &str, message: impl Into<String>) -> CloudError {
+    CloudError { reason: reason.into(), message: message.into() }
+}
+
+/// `action` is the call as an IAM policy names it, such as `ec2:DescribeSubnets`.
+pub(crate) fn call_failed(reason: &str, action: &str, error: &AwsError) -> CloudError {
+    let advice = match error.code() {
+        None => "; check kerf's credentials and its route to the service's endpoint".to_owned(),
+        Some(_) if is_denial(error) => format!("; check that the IAM policy of kerf's role allows {action}"),
+        Some("AuthFailure" | "InvalidClientTokenId" | "UnrecognizedClientException" | "ExpiredToken") => {
+            "; check kerf's credentials".to_owned()
+        }
+        Some(_) => String::new(),
+    };
+    cloud_error(reason, format!("{action} failed: {}{advice}", error.to_string().trim_end_matches('.')))
+}
+
+pub(crate) fn is_denial(error: &AwsError) -> bool {
+    matches!(error.code(), Some("UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException"))
+}
+
+/// Whether AWS turned this very request down without acting on it. A server error may strike
+/// after the work is done.
+pub(crate) fn is_refusal(error: &AwsError) -> bool {
+    match error {
+        AwsError::Service { status: 400..500, code, .. } => !code.starts_with("RequestTimeout"),
+        // EC2 throttles with status 503.
+        AwsError::Service { code, .. } => code == "RequestLimitExceeded",
+        AwsError::NoAnswer(_) => false,
+    }
+}
+
+/// The reason that Karpenter puts on the condition `Launched` for an error with this text.
+pub(crate) fn launch_reason(text: &str) -> &'static str {
+    const REASONS: [(&[&str], &str); 19] = [
+        (&["AuthFailure.ServiceLinkedRoleCreationNotPermitted"], "SpotSLRCreationFailed"),
+        (&["Not authorized for images"], "AMIAuthorizationFailure"),
+        (&["UnauthorizedOperation"], "Unauthorized"),
+        (&["AccessDenied"], "Unauthorized"),
+        (&["AuthFailure"], "Unauthorized"),
+        (&["InvalidParameter", "belong to different networks"], "SecurityGroupSubnetVPCMismatch"),
+        (&["iamInstanceProfile.name is invalid"], "InstanceProfileNameInvalid"),
+        (&["InvalidLaunchTemplateId.NotFound"], "LaunchTemplateNotFound"),
+        (&["User data is limited to"], "UserDataSizeLimitExceeded"),
+        (&["InvalidAMIID.Malformed"], "InvalidAMIID"),
+        (&["InvalidAMIID.NotFound"], "AMINotFound"),
+        (&["RequestLimitExceeded"], "RequestLimitExceeded"),
+        (&["InternalError"], "InternalError"),
+        (&["not eligible for Free Tier"], "FreeTierIneligible"),
+        (&["MaxFleetCountExceeded"], "FleetQuotaExceeded"),
+        (&["PendingVerification"], "AccountPendingVerification"),
+        (&["MaxSpotInstanceCountExceeded"], "SpotQuotaExceeded"),
+        (&["VcpuLimitExceeded"], "VCPULimitExceeded"),
+        (&["InsufficientFreeAddressesInSubnet"], "InsufficientFreeAddressesInSubnet"),
+    ];
+    let known = REASONS.iter().find(|(signs, _)| signs.iter().all(|sign| text.contains(sign)));
+    known.map_or("LaunchFailed", |(_, reason)| reason)
+}
+
+pub(crate) fn launch_call_failed(action: &str, error: &AwsError) -> CloudError {
+    call_failed(launch_reason(&error.to_string()), action, error)
+}

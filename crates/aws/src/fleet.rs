@@ -1,0 +1,266 @@
+//! The CreateFleet request for one instance, and what its errors teach.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kerf_engine::contract::CloudError;
+use kerf_model::CapacityType;
+
+use crate::amis::ImageChoice;
+use crate::blocks::Block;
+use crate::calls::{
+    CreateFleet, CreateLaunchTemplate, FleetError, FleetLaunchTemplateConfig, FleetOverride,
+    LaunchTemplateSpecification,
+};
+use crate::names::{resource, tag};
+use crate::narrow::Candidate;
+use crate::tags::specification;
+use crate::template::{Recipe, Variation};
+
+/// A request, with the templates that must exist before it is sent.
+#[derive(Clone, Debug)]
+pub(crate) struct Order {
+    pub templates: Vec<CreateLaunchTemplate>,
+    pub request: CreateFleet,
+    pub capacity_type: CapacityType,
+}
+
+impl Order {
+    /// `subnets` gives the id of the subnet to use by zone.
+    pub fn new(
+        recipe: &Recipe,
+        candidates: &[Candidate],
+        subnets: &BTreeMap<String, String>,
+        with_efa: bool,
+    ) -> Result<Self, CloudError> {
+        let images = ImageChoice::new(&recipe.status.amis);
+        let mut overrides = BTreeMap::<Variation, Vec<FleetOverride>>::new();
+        for Candidate { instance_type, offerings } in candidates {
+            let Some(image_id) = images.for_type(&instance_type.labels) else { continue };
+            let variation = Variation {
+                image_id,
+                max_pods: instance_type.capacity.pods,
+                efa_interfaces: if with_efa { instance_type.capacity.get(resource::EFA) as i32 } else { 0 },
+            };
+            for offering in offerings {
+                let Some(subnet_id) = subnets.get(offering.zone.as_str()) else { continue };
+                overrides.entry(variation).or_default().push(FleetOverride {
+                    instance_type: Some(instance_type.name.to_string()),
+                    subnet_id: Some(subnet_id.clone()),
+                    availability_zone: Some(offering.zone.to_string()),
+                    image_id: Some(image_id.into()),
+                    priority: Some(offering.price.dollars_per_hour()),
+                });
+            }
+        }
+
+        let spot = recipe.capacity_type == CapacityType::Spot;
+        let mut request = CreateFleet {
+            fleet_type: "instant".into(),
+            context: recipe.class.spec.context.clone(),
+            total_target_capacity: 1,
+            default_target_capacity_type: recipe.capacity_type.to_string(),
+            spot_allocation_strategy: spot.then(|| "price-capacity-optimized".into()),
+            on_demand_allocation_strategy: (!spot).then(|| "lowest-price".into()),
+            tag_specifications: ["instance", "volume", "fleet"]
+                .map(|kind| specification(kind, &recipe.tags))
+                .into(),
+            ..Default::default()
+        };
+        // Where the user data does not depend on the type, variations come to the same template.
+        let mut configs = BTreeMap::<String, (CreateLaunchTemplate, Vec<FleetOverride>)>::new();
+        for (variation, overrides) in overrides {
+            let template = recipe.template(variation)?;
+            configs
+                .entry(template.launch_template_name.clone())
+                .or_insert((template, Vec::new()))
+                .1
+                .extend(overrides);
+        }
+        let mut templates = Vec::new();
+        for (name, (template, overrides)) in configs {
+            let launch_template_specification = LaunchTemplateSpecification {
+                launch_template_name: Some(name),
+                launch_template_id: None,
+                version: Some("$Latest".into()),
+            };
+            request
+                .launch_template_configs
+                .push(FleetLaunchTemplateConfig { launch_template_specification, overrides });
+            templates.push(template);
+        }
+        Ok(Self { templates, request, capacity_type: recipe.capacity_type })
+    }
+
+    /// Names the claim on the instance from its first moment, so that it can always be found.
+    pub fn for_claim(mut self, claim_name: &str, client_token: String) -> Self {
+        for specification in &mut self.request.tag_specifications {
+            if specification.resource_type == "instance" {
+                specification.tags.insert(tag::NODE_CLAIM.into(), claim_name.into());
+            }
+        }
+        self.request.client_token = Some(client_token);
+        self
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = &FleetOverride> {
+        self.request.launch_template_configs.iter().flat_map(|config| &config.overrides)
+    }
+
+    /// The overrides that EC2 may mean by one in its answer, where it leaves fields out.
+    pub fn meant_by(&self, echo: &FleetOverride) -> impl Iterator<Item = &FleetOverride> {
+        let agrees = |echoed: &Option<String>, sent: &Option<String>| echoed.is_none() || echoed == sent;
+        self.overrides().filter(move |sent| {
+            agrees(&echo.instance_type, &sent.instance_type)
+                && agrees(&echo.subnet_id, &sent.subnet_id)
+                && agrees(&echo.availability_zone, &sent.availability_zone)
+        })
+    }
+
+    /// What to avoid for a while. Errors count even beside a launched instance.
+    pub fn blocks(&self, errors: &[FleetError]) -> BTreeSet<Block> {
+        let mut blocks = BTreeSet::new();
+        for error in errors {
+            let meant = self.meant_by(&error.launch_template_and_overrides.overrides);
+            match shortage(error) {
+                Some(Shortage::Offering) => blocks.extend(meant.filter_map(|sent| {
+                    Some(Block::Offering {
+                        instance_type: sent.instance_type.as_ref()?.into(),
+                        zone: sent.availability_zone.as_ref()?.into(),
+                        capacity_type: self.capacity_type,
+                    })
+                })),
+                Some(Shortage::Addresses) => {
+                    blocks.extend(
+                        meant.filter_map(|sent| Some(Block::Subnet(sent.subnet_id.as_ref()?.into()))),
+                    );
+                }
+                Some(Shortage::SpotRole) => blocks.extend([Block::AllSpot]),
+                None => {}
+            }
+        }
+        blocks
+    }
+}
+
+enum Shortage {
+    Offering,
+    Addresses,
+    /// The account lacks the service-linked role that spot needs.
+    SpotRole,
+}
+
+fn shortage(error: &FleetError) -> Option<Shortage> {
+    match error.error_code.as_str() {
+        "InsufficientInstanceCapacity"
+        | "UnfulfillableCapacity"
+        | "Unsupported"
+        | "MaxSpotInstanceCountExceeded"
+        | "VcpuLimitExceeded"
+        | "MaxFleetCountExceeded"
+        | "ReservationCapacityExceeded" => Some(Shortage::Offering),
+        "InsufficientFreeAddressesInSubnet" => Some(Shortage::Addresses),
+        "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Shortage::SpotRole),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_shortage(error: &FleetError) -> bool {
+    shortage(error).is_some()
+}
+
+/// One message for each code: EC2 repeats an error for every override that it tried.
+pub(crate) fn summarize(errors: &[FleetError]) -> String {
+    let mut by_code = BTreeMap::new();
+    for error in errors {
+        by_code.entry(&error.error_code).or_insert(&error.error_message);
+    }
+    by_code.into_iter().map(|(code, message)| format!("{code}: {message}")).collect::<Vec<_>>().join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::calls::LaunchTemplateAndOverrides;
+    use crate::fixtures::{claim, class, instance_types, settings, with_recipe};
+    use crate::narrow::Demand;
+
+    /// A spot order for m5.large and m6g.xlarge, in two zones.
+    fn order(spec: Value) -> Order {
+        let class = class(spec);
+        let types = instance_types(&class, &[]);
+        let demand = Demand::of(&claim(&[], json!({"memory": "3Gi"}))).unwrap();
+        let mut candidates = demand.narrow(&types, false).unwrap().candidates;
+        candidates.retain(|candidate| candidate.instance_type.name.starts_with('m'));
+        let subnets = ["a", "b"].map(|zone| (zone.to_owned(), format!("subnet-{zone}"))).into();
+        with_recipe(&settings(), &class, |recipe| Order::new(recipe, &candidates, &subnets, false).unwrap())
+    }
+
+    fn error(code: &str, instance_type: Option<&str>, subnet: Option<&str>) -> FleetError {
+        let overrides = FleetOverride {
+            instance_type: instance_type.map(Into::into),
+            subnet_id: subnet.map(Into::into),
+            ..Default::default()
+        };
+        let launch_template_and_overrides = LaunchTemplateAndOverrides { overrides, ..Default::default() };
+        FleetError { error_code: code.into(), launch_template_and_overrides, ..Default::default() }
+    }
+
+    #[test]
+    fn types_share_a_template_only_if_they_boot_alike() {
+        assert_eq!(order(json!({})).templates.len(), 2);
+        assert_eq!(order(json!({"kubelet": {"maxPods": 20}})).templates.len(), 1);
+        let custom = order(json!({"amiFamily": "Custom"}));
+        assert_eq!((custom.templates.len(), custom.overrides().count()), (1, 4));
+    }
+
+    #[test]
+    fn all_that_is_created_has_the_tags_that_the_policy_demands() {
+        let order = order(json!({"tags": {"team": "a"}})).for_claim("claim-1", "token".into());
+        let template = &order.templates[0];
+        let all = [
+            &order.request.tag_specifications,
+            &template.tag_specifications,
+            &template.launch_template_data.tag_specifications,
+        ];
+        let mut tagged = Vec::new();
+        for specification in all.into_iter().flatten() {
+            let keys =
+                ["kubernetes.io/cluster/demo", tag::CLUSTER_NAME, tag::NODE_POOL, tag::NODE_CLASS, "team"];
+            assert_eq!(
+                keys.map(|key| specification.tags[key].as_str()),
+                ["owned", "demo", "pool", "default", "a"]
+            );
+            assert_eq!(
+                specification.tags.contains_key(tag::NODE_CLAIM),
+                specification.resource_type == "instance"
+            );
+            tagged.push(specification.resource_type.as_str());
+        }
+        assert_eq!(
+            tagged,
+            ["instance", "volume", "fleet", "launch-template", "network-interface", "spot-instances-request"]
+        );
+    }
+
+    #[test]
+    fn an_error_blocks_what_it_is_about() {
+        let order = order(json!({}));
+        let blocks =
+            |code, instance_type, subnet| Vec::from_iter(order.blocks(&[error(code, instance_type, subnet)]));
+        let pool = Block::Offering {
+            instance_type: "m5.large".into(),
+            zone: "b".into(),
+            capacity_type: CapacityType::Spot,
+        };
+        assert_eq!(blocks("InsufficientInstanceCapacity", Some("m5.large"), Some("subnet-b")), [pool]);
+        assert_eq!(
+            blocks("InsufficientFreeAddressesInSubnet", Some("m5.large"), Some("subnet-b")),
+            [Block::Subnet("subnet-b".into())]
+        );
+        assert_eq!(blocks("AuthFailure.ServiceLinkedRoleCreationNotPermitted", None, None), [Block::AllSpot]);
+        assert_eq!(blocks("VcpuLimitExceeded", None, None).len(), 4);
+        assert_eq!(blocks("InvalidParameterValue", Some("m5.large"), Some("subnet-b")), []);
+    }
+}

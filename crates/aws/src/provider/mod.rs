@@ -1,0 +1,142 @@
+//! The sequences of calls that answer the engine, and what is remembered between them.
+
+mod class;
+mod cluster;
+mod images;
+mod instances;
+mod launch;
+mod market;
+mod memo;
+mod network;
+mod profiles;
+mod templates;
+mod validation;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use kerf_engine::contract::{CloudAnswer, CloudError, CloudRequest, CloudResponse};
+
+pub use self::cluster::StartError;
+use crate::Settings;
+use crate::blocks::Blocks;
+use crate::calls::{AwsApi, AwsError, AwsResult, Page};
+use crate::subnets::FreeAddresses;
+
+/// One cluster's share of an AWS account.
+///
+/// Requests may be served concurrently, and one may be dropped at any point. All that the provider
+/// holds is a cache: a new one, after a restart, carries on from AWS and the objects it is given.
+pub struct Provider<A> {
+    api: A,
+    settings: Settings,
+    endpoint: String,
+    cluster: Mutex<cluster::ClusterFacts>,
+    market: Mutex<market::Market>,
+    blocks: Mutex<Blocks>,
+    addresses: Mutex<FreeAddresses>,
+    /// By name and UID.
+    classes: Mutex<BTreeMap<String, Arc<class::ClassMemory>>>,
+    parameters: Mutex<images::Parameters>,
+    templates: Mutex<templates::Templates>,
+    /// By client token.
+    attempts: Mutex<BTreeMap<String, launch::Attempt>>,
+}
+
+impl<A: AwsApi> Provider<A> {
+    /// Checks the settings and the way to EC2, then reads the region's instance types and prices.
+    pub async fn start(api: A, settings: Settings, now: Timestamp) -> Result<Self, StartError> {
+        let (endpoint, cluster) = cluster::discover(&api, &settings, now).await?;
+        let provider = Self {
+            api,
+            settings,
+            endpoint,
+            cluster: Mutex::new(cluster),
+            market: Mutex::new(market::Market::with_builtin_prices()),
+            blocks: Mutex::default(),
+            addresses: Mutex::default(),
+            classes: Mutex::default(),
+            parameters: Mutex::default(),
+            templates: Mutex::default(),
+            attempts: Mutex::default(),
+        };
+        let (types, prices) = futures::join!(provider.refresh_types(now), provider.refresh_prices(now));
+        types?;
+        if let Err(error) = prices {
+            tracing::warn!(%error, "using built-in prices until AWS gives its own");
+        }
+        Ok(provider)
+    }
+
+    pub fn api(&self) -> &A {
+        &self.api
+    }
+
+    pub async fn serve(&self, request: CloudRequest, now: Timestamp) -> CloudResponse {
+        Ok(match request {
+            CloudRequest::ResolveClass(class) => {
+                CloudAnswer::Class(Box::new(self.resolve_class(&class, now).await))
+            }
+            CloudRequest::ReleaseClass(class) => {
+                self.release_class(&class).await.map(|()| CloudAnswer::Done)?
+            }
+            CloudRequest::Launch { claim, class, attempt } => {
+                CloudAnswer::Launch(self.launch(&claim, &class, attempt, now).await?)
+            }
+            CloudRequest::FindInstances(claim) => CloudAnswer::Instances(self.find_instances(&claim).await?),
+            CloudRequest::ListInstances => CloudAnswer::Instances(self.list_instances().await?),
+            CloudRequest::Describe { provider_id } => {
+                CloudAnswer::State(self.instance_state(&provider_id).await?)
+            }
+            CloudRequest::Terminate { provider_id } => {
+                CloudAnswer::State(self.terminate(&provider_id).await?)
+            }
+            CloudRequest::Tag(claim) => CloudAnswer::Annotations(self.tag(&claim).await?),
+            CloudRequest::Tidy => self.tidy(now).await.map(|()| CloudAnswer::Done)?,
+        })
+    }
+
+    /// Each chore is done whatever becomes of the others.
+    async fn tidy(&self, now: Timestamp) -> Result<(), CloudError> {
+        self.forget_old_attempts(now);
+        self.forget_idle_classes(now);
+        let (templates, types, prices, version) = futures::join!(
+            self.delete_idle_templates(now),
+            self.refresh_types(now),
+            self.refresh_prices(now),
+            self.refresh_version(now),
+        );
+        templates.and(types).and(prices).and(version)
+    }
+}
+
+/// A panic elsewhere leaves a cache stale at worst, which is no reason to stop serving.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The whole of a list, or an error: never a part of it.
+async fn all_pages<T, F>(mut page_at: impl FnMut(Option<String>) -> F) -> AwsResult<Vec<T>>
+where
+    F: Future<Output = AwsResult<Page<T>>>,
+{
+    let (mut items, mut token, mut seen) = (Vec::new(), None, BTreeSet::new());
+    loop {
+        let page = page_at(token).await?;
+        items.extend(page.items);
+        match page.next_token {
+            None => return Ok(items),
+            Some(next) if seen.insert(next.clone()) => token = Some(next),
+            Some(_) => return Err(AwsError::NoAnswer("the pages of the list go round in a circle".into())),
+        }
+    }
+}
+
+/// Takes an error with one of `codes` as an answer: that the thing is absent, or the work done.
+fn unless<T>(codes: &[&str], result: AwsResult<T>) -> AwsResult<Option<T>> {
+    match result {
+        Err(error) if codes.iter().any(|code| error.is(code)) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,163 @@
+//! Trying a class's launch without launching, so that a missing right shows on the class and not
+//! on every claim.
+
+use jiff::Timestamp;
+use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus};
+use kerf_engine::contract::CloudError;
+use kerf_model::{CapacityType, InstanceTypes, Labels, Requirement, Requirements, Resources, label};
+
+use super::cluster::UNKNOWABLE;
+use super::templates::NOT_FOUND;
+use super::{Provider, lock, unless};
+use crate::blueprint::Blueprint;
+use crate::calls::{AwsApi, AwsError, AwsResult, CreateFleet, RunInstances};
+use crate::error::{call_failed, cloud_error, is_denial};
+use crate::fleet::Order;
+use crate::narrow::{Candidate, Demand};
+use crate::tags::{self, specification};
+use crate::template::Recipe;
+use crate::user_data::ClusterAccess;
+
+#[derive(Clone, Debug)]
+pub(super) enum Verdict {
+    Valid,
+    Invalid(CloudError),
+}
+
+/// Only a denial is a verdict. Throttling, an outage or a profile that EC2 cannot see yet is not.
+fn judge(reason: &str, action: &str, error: &AwsError) -> Result<Verdict, CloudError> {
+    match is_denial(error) {
+        true => Ok(Verdict::Invalid(call_failed(reason, action, error))),
+        false => Err(call_failed("ValidationInconclusive", action, error)),
+    }
+}
+
+fn dry_run<T>(answer: AwsResult<T>) -> AwsResult<()> {
+    unless(&["DryRunOperation"], answer).map(drop)
+}
+
+/// The types that Karpenter falls back to, which policies that list types have had to allow;
+/// failing those, the cheapest that suits the class.
+fn sample(types: &InstanceTypes) -> Option<Candidate<'_>> {
+    [Some("m5.large"), Some("m6g.large"), None].into_iter().find_map(|name| {
+        let on_demand = (label::CAPACITY_TYPE, Requirement::one_of([CapacityType::OnDemand.as_str()]));
+        let named = name.map(|name| (label::INSTANCE_TYPE, Requirement::one_of([name])));
+        let requirements: Requirements = named.into_iter().chain([on_demand]).collect();
+        Demand::new(&requirements, Resources::default())
+            .narrow(types, false)
+            .ok()?
+            .candidates
+            .into_iter()
+            .next()
+    })
+}
+
+impl<A: AwsApi> Provider<A> {
+    /// An error is no verdict.
+    pub(super) async fn validate(
+        &self,
+        class: &Ec2NodeClass,
+        status: &Ec2NodeClassStatus,
+        blueprint: &Blueprint,
+        types: &InstanceTypes,
+        now: Timestamp,
+    ) -> Result<Verdict, CloudError> {
+        let service_cidr = match self.service_cidr(blueprint).await {
+            Err(error) if error.reason == UNKNOWABLE => return Ok(Verdict::Invalid(error)),
+            found => found?,
+        };
+        if self.settings.disable_dry_run {
+            return Ok(Verdict::Valid);
+        }
+        let candidate = sample(types).ok_or_else(|| {
+            cloud_error(
+                "ValidationInconclusive",
+                "no instance type that suits the class is available on demand in its zones",
+            )
+        })?;
+        let recipe = Recipe {
+            cluster: ClusterAccess {
+                settings: &self.settings,
+                endpoint: &self.endpoint,
+                service_cidr: &service_cidr,
+            },
+            class,
+            status,
+            blueprint,
+            capacity_type: CapacityType::OnDemand,
+            tenancy: None,
+            labels: Labels::new(),
+            taints: Vec::new(),
+            tags: tags::launch_tags(&self.settings, class, ""),
+        };
+        let subnets = lock(&self.addresses).roomiest(&status.subnets, &Default::default());
+        match Order::new(&recipe, &[candidate], &subnets, false) {
+            Ok(order) => self.rehearse(&recipe, &order, now).await,
+            Err(error) => Ok(Verdict::Invalid(error)),
+        }
+    }
+
+    async fn rehearse(
+        &self,
+        recipe: &Recipe<'_>,
+        order: &Order,
+        now: Timestamp,
+    ) -> Result<Verdict, CloudError> {
+        // A real template, since the dry runs must name one.
+        let lease = match self.ensure_templates(&order.templates, now).await {
+            Ok(lease) => lease,
+            Err(error) => {
+                return judge("CreateLaunchTemplateAuthCheckFailed", "ec2:CreateLaunchTemplate", &error);
+            }
+        };
+        let fleet = self.api.create_fleet(CreateFleet { dry_run: true, ..order.request.clone() }).await;
+        if let Err(error) = dry_run(fleet) {
+            if NOT_FOUND.iter().any(|code| error.is(code)) {
+                lease.doubt().await;
+            }
+            return judge("CreateFleetAuthCheckFailed", "ec2:CreateFleet", &error);
+        }
+
+        // A fleet's dry run does not check the launches that the fleet would make. A policy may allow
+        // those in some subnets only, and one is enough.
+        let mut failure = None;
+        for request in trial_launches(recipe, order) {
+            match dry_run(self.api.run_instances(request).await) {
+                Ok(()) => return Ok(Verdict::Valid),
+                // A subnet that gave no verdict may yet be the one that is allowed.
+                Err(error) => failure = failure.filter(|earlier| !is_denial(earlier)).or(Some(error)),
+            }
+        }
+        failure.map_or(Ok(Verdict::Valid), |error| {
+            judge("RunInstancesAuthCheckFailed", "ec2:RunInstances (with iam:PassRole)", &error)
+        })
+    }
+}
+
+/// One dry run for each subnet of a zone in which the order would launch.
+fn trial_launches(recipe: &Recipe, order: &Order) -> Vec<RunInstances> {
+    let mut requests = Vec::new();
+    for config in &order.request.launch_template_configs {
+        for subnet in &recipe.status.subnets {
+            let in_zone = config
+                .overrides
+                .iter()
+                .find(|choice| choice.availability_zone.as_ref() == Some(&subnet.zone));
+            let Some(choice) = in_zone else { continue };
+            let mut network_interfaces = recipe.interfaces(0);
+            network_interfaces.iter_mut().for_each(|interface| interface.subnet_id = Some(subnet.id.clone()));
+            requests.push(RunInstances {
+                launch_template: config.launch_template_specification.clone(),
+                instance_type: choice.instance_type.clone(),
+                min_count: 1,
+                max_count: 1,
+                network_interfaces,
+                tag_specifications: ["instance", "volume", "network-interface"]
+                    .map(|kind| specification(kind, &recipe.tags))
+                    .into(),
+                dry_run: true,
+            });
+        }
+    }
+    requests
+}
