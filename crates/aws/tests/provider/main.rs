@@ -1,0 +1,8 @@
+//! The provider's sequences of calls, against the fake account. These are not unit tests because
+//! the fake account depends on this crate.
+
+mod classes;
+mod instances;
+mod launches;
+mod start;
+mod world;
