@@ -180,7 +180,7 @@ impl Cluster {
     }
 
     /// Writes a kubeconfig called `name` that holds what a pod with this service account would have.
-    pub(crate) fn kubeconfig_for(&self, name: &str, namespace: &str, account: &str) -> Result<PathBuf> {
+    pub fn kubeconfig_for(&self, name: &str, namespace: &str, account: &str) -> Result<PathBuf> {
         let token = self.kubectl(&["create", "token", account, "-n", namespace, "--duration=720h"])?;
         write_kubeconfig(self.folder(), name, &self.api_port, token.trim(), namespace)
     }

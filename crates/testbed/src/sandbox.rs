@@ -30,7 +30,7 @@ impl Sandbox {
     }
 
     /// The variables that send a program to this sandbox, and to nothing of AWS's own.
-    pub(crate) fn environment(&self) -> [(&'static str, String); 6] {
+    pub fn environment(&self) -> [(&'static str, String); 6] {
         [
             ("CLUSTER_NAME", CLUSTER_NAME.to_owned()),
             ("AWS_ENDPOINT_URL", self.url()),
