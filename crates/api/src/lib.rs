@@ -3,6 +3,7 @@
 //!
 //! This crate turns bytes into values and back. It does no I/O and reads no clock.
 
+mod admit;
 mod conditions;
 pub mod convert;
 mod crd;
@@ -16,6 +17,7 @@ mod quantity;
 mod schema;
 mod validate;
 
+pub use admit::{admit, admit_update};
 pub use conditions::{Condition, ConditionStatus, Conditions};
 pub use crd::*;
 pub use duration::{Duration, DurationError, DurationOrNever};

@@ -5,6 +5,9 @@
 //! and fields, their order and the width of each integer are all inputs. What Go would hold as a
 //! nil pointer, a nil collection or a zero in a plain field is left out.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

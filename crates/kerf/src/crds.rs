@@ -1,0 +1,54 @@
+//! `kerf crds`: the CustomResourceDefinitions, for `kubectl apply -f -`.
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The output format
+    #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One document for each definition
+    Yaml,
+    /// One List
+    Json,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    match std::io::stdout().write_all(render(args.output)?.as_bytes()) {
+        // A reader such as `head` has had all that it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+        written => written.context("cannot write the definitions")?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn render(format: Format) -> anyhow::Result<String> {
+    let definitions = kerf_api::crds();
+    Ok(match format {
+        Format::Yaml => serde_saphyr::to_string_multiple(&definitions)?,
+        Format::Json => {
+            format!("{:#}\n", serde_json::json!({"apiVersion": "v1", "kind": "List", "items": definitions}))
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_formats_read_back_as_the_definitions() {
+        for format in [Format::Yaml, Format::Json] {
+            let documents = kerf_api::manifest::read("crds", render(format).unwrap().as_bytes()).unwrap();
+            let values: Vec<_> = documents.into_iter().map(|document| document.value).collect();
+            assert_eq!(values, kerf_api::crds());
+        }
+    }
+}
