@@ -1,0 +1,47 @@
+//! The controllers under test. Each runs with its default settings, under the same service account.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use kerf_testbed::{Cluster, Port, Process, Sandbox};
+
+pub enum Program {
+    Kerf { binary: PathBuf, steers: bool },
+    Karpenter { binary: PathBuf },
+}
+
+pub struct Running {
+    pub process: Process,
+    _ports: [Port; 2],
+}
+
+impl Program {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Kerf { steers: true, .. } => "kerf",
+            Self::Kerf { steers: false, .. } => "kerf-unsteered",
+            Self::Karpenter { .. } => "karpenter",
+        }
+    }
+
+    /// Does not wait for readiness, since probing for it would add to the CPU time.
+    pub fn start(&self, cluster: &Cluster, sandbox: &Sandbox) -> Result<Running> {
+        let (Self::Kerf { binary, .. } | Self::Karpenter { binary }) = self;
+        let [health, metrics] = [Port::reserve()?, Port::reserve()?];
+        let mut command = Command::new(binary);
+        command
+            .env_clear()
+            .env("HOME", cluster.folder())
+            .env("KUBECONFIG", cluster.kubeconfig_for(self.name(), "kube-system", "karpenter")?)
+            .envs(sandbox.environment())
+            .env("LEADER_ELECTION_NAMESPACE", "kube-system")
+            .env("HEALTH_PROBE_PORT", health.number().to_string())
+            .env("METRICS_PORT", metrics.number().to_string());
+        if let Self::Kerf { steers, .. } = self {
+            command.args(["run", "--bind-address=127.0.0.1", &format!("--disable-steering={}", !steers)]);
+        }
+        let process = Process::spawn(self.name(), command, cluster.folder())?;
+        Ok(Running { process, _ports: [health, metrics] })
+    }
+}
