@@ -32,8 +32,9 @@ pub enum Error {
     NotLoopback(SocketAddr),
     #[error("cannot listen on {0}")]
     Listen(SocketAddr, #[source] std::io::Error),
-    #[error("cannot use the kubeconfig {}", .0.display())]
-    Kubeconfig(PathBuf, #[source] Box<kube::config::KubeconfigError>),
+    // This cause prints its own causes, so a chain would repeat them.
+    #[error("cannot use the kubeconfig {path}: {cause}", path = .0.display(), cause = .1)]
+    Kubeconfig(PathBuf, Box<kube::config::KubeconfigError>),
     #[error("cannot reach the API server at {0}")]
     ApiServer(String, #[source] Box<dyn std::error::Error + Send + Sync>),
 }

@@ -1,0 +1,98 @@
+//! `kerf sandbox`: a local stand-in for AWS whose instances join a real API server.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use jiff::SignedDuration;
+use kerf_aws::catalog::Catalog;
+use kerf_fake_aws::AccountConfig;
+use kerf_sandbox::Sandbox;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Short, so that a playground empties promptly, yet long enough for a caller to see the state.
+const SHUTDOWN_DELAY: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The cluster that instances join. Never taken from the environment, since Nodes are created there
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: PathBuf,
+
+    /// The loopback address on which to serve; port 0 picks a free port
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:4566")]
+    listen: SocketAddr,
+
+    /// Names the cluster, role and queue, and tags the subnets and security group
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    cluster_name: String,
+
+    /// A CSV file of instance types and prices, instead of the built-in ones
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+
+    /// The time from a launch to its Node
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = delay)]
+    boot_delay: SignedDuration,
+
+    /// Fixes instance ids and addresses [default: random]
+    #[arg(long, value_name = "NUMBER")]
+    seed: Option<u64>,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let catalog = args.catalog.as_deref().map_or_else(|| Ok(Catalog::builtin()), read_catalog)?;
+    let config = AccountConfig {
+        boot_delay: args.boot_delay,
+        shutdown_delay: SHUTDOWN_DELAY,
+        // A fixed default would give a second sandbox the names of Nodes that the first left behind.
+        seed: args.seed.unwrap_or_else(|| uuid::Uuid::new_v4().as_u64_pair().0),
+        ..AccountConfig::new(args.cluster_name, catalog)
+    };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            result = serve(args.listen, &args.kubeconfig, config) => result?,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn serve(listen: SocketAddr, kubeconfig: &Path, config: AccountConfig) -> anyhow::Result<()> {
+    let sandbox = Sandbox::start(listen, kubeconfig, config).await?;
+    // One write, so that a reader who takes the first line and leaves does not break the pipe.
+    let exports = sandbox.environment().map(|(name, value)| format!("export {name}={value}\n")).concat();
+    std::io::stdout().write_all(exports.as_bytes()).context("cannot print the variables")?;
+    Ok(sandbox.run().await?)
+}
+
+fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Catalog::from_csv(&path.display().to_string(), &text)?)
+}
+
+/// EKS's rule.
+fn cluster_name(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 100
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    valid
+        .then(|| text.to_owned())
+        .ok_or("use up to 100 letters, digits, - and _, starting with a letter or digit")
+}
+
+fn delay(text: &str) -> Result<SignedDuration, &'static str> {
+    let delay = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    delay.filter(|delay| !delay.is_negative()).ok_or("expected a time such as 0s, 500ms or 1m30s")
+}
