@@ -28,11 +28,12 @@ impl FieldError {
 
 impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.field.is_empty() {
-            // Keys are the user's text, and this may reach a terminal.
-            write!(f, "{}: ", self.field.escape_debug())?;
+        let colon = if self.field.is_empty() { "" } else { ": " };
+        // Both parts quote the user's text, and this may reach a terminal.
+        for c in self.field.chars().chain(colon.chars()).chain(self.problem.chars()) {
+            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }?;
         }
-        f.write_str(&self.problem)
+        Ok(())
     }
 }
 

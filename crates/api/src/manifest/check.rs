@@ -45,7 +45,8 @@ pub fn check(document: &mut Document) -> Result<(), Errors> {
     Ok(kind.map_or(Ok(()), |kind| check_readable(kind, value))?)
 }
 
-/// A known kind in a version that is no longer served would otherwise be skipped as an unknown one.
+/// A known kind in the wrong case, or in a version that is no longer served, would otherwise be
+/// skipped as an unknown one.
 fn check_version(document: &Document) -> Result<(), FieldError> {
     let group = |api_version: &str| match api_version.rsplit_once('/') {
         Some(("extensions", _)) => "apps".to_owned(),
@@ -54,10 +55,13 @@ fn check_version(document: &Document) -> Result<(), FieldError> {
     };
     let watched = Kind::ALL.iter().map(|kind| (kind.api_version(), kind.as_str()));
     let workloads = WORKLOADS.iter().map(|(api_version, kind, _)| ((*api_version).to_owned(), *kind));
-    let served = watched
-        .chain(workloads)
-        .find(|(served, kind)| *kind == document.kind && group(served) == group(&document.api_version));
+    let served = watched.chain(workloads).find(|(served, kind)| {
+        kind.eq_ignore_ascii_case(&document.kind) && group(served) == group(&document.api_version)
+    });
     match served {
+        Some((_, kind)) if kind != document.kind => {
+            Err(FieldError::new("kind", format_args!("must be spelt {kind}")))
+        }
         Some((served, _)) if served != document.api_version => Err(FieldError::new(
             "apiVersion",
             format_args!("{:?} is not served: use {served}", document.api_version),

@@ -117,6 +117,7 @@ fn yaml_values(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
             max_depth: 128,
             enforce_alias_anchor_ratio: false,
         },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50_000 + text.len() },
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
         with_snippet: false,

@@ -124,6 +124,7 @@ fn an_old_version_of_a_known_kind_is_not_skipped() {
         error("{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: a}}"),
         r#"f.yaml:1: PodDisruptionBudget a: apiVersion: "policy/v1beta1" is not served: use policy/v1"#
     );
+    assert!(error("{apiVersion: karpenter.sh/v1, kind: Nodepool}").ends_with("kind: must be spelt NodePool"));
     assert_eq!(summary(b"{apiVersion: example.com/v1, kind: NodePool}"), ["1 NodePool "]);
 }
 
@@ -153,4 +154,10 @@ fn limits_stand_for_absent_requests() {
     assert_eq!(spec["containers"][0]["resources"]["requests"], json!({"cpu": 1, "nvidia.com/gpu": 1}));
     assert_eq!(spec["resources"]["requests"], json!({"memory": "1Gi"}));
     assert_eq!(spec["terminationGracePeriodSeconds"], 30);
+}
+
+#[test]
+fn control_characters_do_not_reach_the_terminal() {
+    let message = error(&deployment(r#"{containers: [{resources: {limits: {"\e[2J": x}}}]}"#));
+    assert!(message.contains(r"limits.\u{1b}[2J: ") && !message.contains('\u{1b}'), "{message}");
 }
