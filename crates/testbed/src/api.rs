@@ -1,4 +1,4 @@
-//! Blocking reads from the API server, cheap enough to poll with, which kubectl is not.
+//! Blocking requests to the API server, cheap enough to poll with, which kubectl is not.
 
 use std::path::Path;
 use std::time::Duration;
@@ -29,9 +29,14 @@ impl Api {
     }
 
     pub(crate) fn get(&self, path: &str) -> Result<String> {
-        let request = http::Request::get(path).body(Vec::new())?;
+        self.send("GET", path, "application/json", String::new())
+    }
+
+    pub(crate) fn send(&self, method: &str, path: &str, content_type: &str, body: String) -> Result<String> {
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        let request = request.body(body.into_bytes())?;
         let answer =
             async { anyhow::Ok(tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await??) };
-        self.runtime.block_on(answer).with_context(|| format!("GET {path}"))
+        self.runtime.block_on(answer).with_context(|| format!("{method} {path}"))
     }
 }

@@ -34,6 +34,10 @@ const USERS: [(&str, &str, &str); 3] = [
     ("kube-scheduler", "system:kube-scheduler", "testbed"),
 ];
 
+/// For both kube-scheduler and kube-controller-manager.
+const COMPONENT_FLAGS: [&str; 4] =
+    ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"];
+
 /// A control plane in a folder of its own. If it is dropped by a panic, the folder is kept and the
 /// end of each log in it is printed.
 pub struct Cluster {
@@ -48,6 +52,20 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the cluster accepts pods in the `default` namespace.
     pub fn start() -> Result<Self> {
+        let mut cluster = Self::start_without_controllers(&[])?;
+        cluster.start_controller_manager()?;
+        Ok(cluster)
+    }
+
+    /// A cluster in which nothing but kube-scheduler acts: Nodes need no kubelet, and objects go as
+    /// soon as they are deleted. It lacks the admission plugins that count on a controller.
+    pub fn start_scheduler_only() -> Result<Self> {
+        Self::start_without_controllers(&[
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+        ])
+    }
+
+    fn start_without_controllers(api_server_flags: &[&str]) -> Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("kerf-").permissions(private).tempdir()?;
         let api_port = Port::reserve()?;
@@ -64,8 +82,9 @@ impl Cluster {
         let etcd_ports = [Port::reserve()?, Port::reserve()?];
         let mut cluster = Self { processes: Vec::new(), api, api_port, etcd_ports, folder };
         cluster.start_etcd()?;
-        cluster.start_api_server()?;
-        cluster.start_controllers()?;
+        cluster.start_api_server(api_server_flags)?;
+        let flags = [&COMPONENT_FLAGS[..], &["--kubeconfig=kube-scheduler.kubeconfig"]].concat();
+        cluster.processes.push(cluster.spawn("kube-scheduler", &flags)?);
         Ok(cluster)
     }
 
@@ -98,7 +117,7 @@ impl Cluster {
         Ok(())
     }
 
-    fn start_api_server(&mut self) -> Result<()> {
+    fn start_api_server(&mut self, more_flags: &[&str]) -> Result<()> {
         let flags = [
             "--bind-address=127.0.0.1",
             &format!("--secure-port={}", self.api_port.number()),
@@ -116,18 +135,13 @@ impl Cluster {
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=10.100.0.0/16",
         ];
-        let mut server = self.spawn("kube-apiserver", &flags)?;
+        let mut server = self.spawn("kube-apiserver", &[&flags, more_flags].concat())?;
         server.wait_until_ready(|| self.api.get("/readyz").is_ok())?;
         self.processes.push(server);
         Ok(())
     }
 
-    fn start_controllers(&mut self) -> Result<()> {
-        let shared =
-            ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"];
-        let flags = ["--kubeconfig=kube-scheduler.kubeconfig"];
-        self.processes.push(self.spawn("kube-scheduler", &[&shared[..], &flags].concat())?);
-
+    fn start_controller_manager(&mut self) -> Result<()> {
         let flags = [
             "--kubeconfig=kube-controller-manager.kubeconfig",
             "--use-service-account-credentials",
@@ -135,7 +149,7 @@ impl Cluster {
             "--root-ca-file=ca.crt",
             "--flex-volume-plugin-dir=flex",
         ];
-        let mut manager = self.spawn("kube-controller-manager", &[&shared[..], &flags].concat())?;
+        let mut manager = self.spawn("kube-controller-manager", &[&COMPONENT_FLAGS[..], &flags].concat())?;
         // Pods are refused in a namespace until it has this account.
         manager
             .wait_until_ready(|| self.get("/api/v1/namespaces/default/serviceaccounts/default").is_ok())?;
@@ -210,6 +224,17 @@ impl Cluster {
     /// The object at an API path, such as `/api/v1/nodes/a`.
     pub fn get(&self, path: &str) -> Result<Value> {
         Ok(serde_json::from_str(&self.api.get(path)?)?)
+    }
+
+    /// Makes a request as the administrator, much faster than kubectl would. The body of a `PATCH`
+    /// is a JSON patch if it is an array, and otherwise a merge patch.
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let content_type = match method {
+            "PATCH" if body.is_array() => "application/json-patch+json",
+            "PATCH" => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        Ok(serde_json::from_str(&self.api.send(method, path, content_type, body.to_string())?)?)
     }
 
     /// The items of the list at an API path, such as `/api/v1/nodes`.

@@ -44,8 +44,12 @@ impl Drop for Slot {
 /// Runs `test` on a new cluster. An error becomes a panic while the cluster lives, which makes it
 /// show its logs.
 pub fn with_cluster(test: impl FnOnce(&Cluster) -> Result<()>) {
+    with_cluster_from(Cluster::start, test);
+}
+
+pub fn with_cluster_from(start: fn() -> Result<Cluster>, test: impl FnOnce(&Cluster) -> Result<()>) {
     let _slot = Slot::take();
-    let cluster = Cluster::start().unwrap_or_else(|error| panic!("{error:#}"));
+    let cluster = start().unwrap_or_else(|error| panic!("{error:#}"));
     test(&cluster).unwrap_or_else(|error| panic!("{error:#}"));
 }
 
@@ -150,13 +154,13 @@ impl Bed<'_> {
         self.sandbox.control("PUT", "/_sandbox/faults", &json!({})).map(drop)
     }
 
-    /// A PodDisruptionBudget that lets this many `inflate` pods be unavailable.
-    pub fn set_budget(&self, max_unavailable: usize) -> Result<()> {
+    /// A PodDisruptionBudget that wants this many `inflate` pods available.
+    pub fn keep_available(&self, pods: usize) -> Result<()> {
         self.cluster.apply(&format!(
             "apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {{name: inflate}}
-spec: {{maxUnavailable: {max_unavailable}, selector: {{matchLabels: {{app: inflate}}}}}}"
+spec: {{minAvailable: {pods}, selector: {{matchLabels: {{app: inflate}}}}}}"
         ))
     }
 
