@@ -1,0 +1,127 @@
+//! Decides where pending pods go and what to buy for them: the cheapest fleet it can find that
+//! kube-scheduler would accept, a lower bound on any such fleet, and a reason for each pod left out.
+//!
+//! ```text
+//! Problem ─► scene ─► round (draft ─► pack) ─► ledger ─► launch ─► Plan
+//!                     singly ────────────────►        ─► diagnosis, bound
+//! ```
+//!
+//! It knows no I/O and no clock. Effort is budgeted in work done, so a problem has one solution.
+
+mod bound;
+mod catalog;
+mod class;
+mod crowding;
+mod diagnosis;
+mod dimensions;
+mod launch;
+mod ledger;
+mod pack;
+mod purchase;
+mod reach;
+mod refusal;
+mod round;
+mod scene;
+mod selection;
+mod singly;
+mod template;
+mod ties;
+mod topology;
+
+use std::collections::BTreeSet;
+
+use kerf_model::Price;
+use kerf_model::plan::{Plan, Problem};
+
+use crate::ledger::Ledger;
+pub use crate::refusal::{Blocker, PoolBlocker, Refusal};
+use crate::scene::Scene;
+
+/// A round leaves pods over only when limits or `minValues` upset its draft.
+const MAX_ROUNDS: usize = 4;
+
+/// Every pod of the problem is in exactly one of the plan's placements, its launches and `refused`.
+#[derive(Clone, Debug, Default)]
+pub struct Solution {
+    pub plan: Plan,
+    pub refused: Vec<Refused>,
+    /// No fleet that holds the launches' pods has a lower sum of instance prices.
+    pub lower_bound: Price,
+}
+
+/// Pods that get no node, for one reason.
+#[derive(Clone, Debug)]
+pub struct Refused {
+    /// Indexes into [`Problem::pods`].
+    pub pods: Vec<usize>,
+    pub refusal: Refusal,
+}
+
+pub fn solve(problem: &Problem) -> Solution {
+    if problem.pods.is_empty() {
+        return Solution::default();
+    }
+    let scene = Scene::new(problem);
+    let all: Vec<usize> = (0..scene.classes.len()).collect();
+    let mut ledger = Ledger::new(&scene);
+    singly::honour_plans(&mut ledger, &all);
+    place(&mut ledger, &all);
+    if let Some(fairer) = by_priority(&ledger) {
+        ledger = fairer;
+    }
+
+    let mut refused = scene.unplannable.clone();
+    for (class, waiting) in scene.classes.iter().zip(&ledger.waiting).filter(|(_, pods)| !pods.is_empty()) {
+        let pods = waiting.iter().rev().copied().collect();
+        refused.push(Refused { pods, refusal: diagnosis::diagnose(&ledger, class) });
+    }
+    refused.sort_by_key(|refused| refused.pods[0]);
+    let plan = launch::plan(&mut ledger);
+    let lower_bound = bound::lower_bound(&ledger, plan.price());
+    Solution { plan, refused, lower_bound }
+}
+
+fn place(ledger: &mut Ledger, classes: &[usize]) {
+    singly::place_companions(ledger, classes);
+    for round in 0..MAX_ROUNDS {
+        // A pod too large for any slack gets its node in the second round.
+        let loose = round == 0 && ledger.scene.problem.policy.unsteered;
+        if !round::run(ledger, classes, loose) && !loose {
+            break;
+        }
+    }
+    singly::place_the_rest(ledger, classes);
+}
+
+/// Packing all pods together is cheapest, but if it leaves out a pod that outranks a placed one,
+/// the plan is made again, one priority after another.
+fn by_priority<'a>(together: &Ledger<'a>) -> Option<Ledger<'a>> {
+    let scene = together.scene;
+    let classes = || scene.classes.iter().zip(&together.waiting);
+    let placed = classes().filter(|(class, waiting)| waiting.len() < class.pods.len());
+    let lowest_placed = placed.map(|(class, _)| class.shape.priority).min()?;
+    classes().find(|(class, waiting)| {
+        let reach = &class.required().reach;
+        let has_a_chance =
+            || !reach.nodes.is_clear() || scene.first_fit(&reach.offers, &class.requests).is_some();
+        !waiting.is_empty() && class.shape.priority > lowest_placed && has_a_chance()
+    })?;
+
+    let all: Vec<usize> = (0..scene.classes.len()).collect();
+    let mut ledger = Ledger::new(scene);
+    singly::honour_plans(&mut ledger, &all);
+    let priorities: BTreeSet<i32> = scene.classes.iter().map(|class| class.shape.priority).collect();
+    for &priority in priorities.iter().rev() {
+        let mut classes = all.clone();
+        classes.retain(|&class| scene.classes[class].shape.priority >= priority);
+        place(&mut ledger, &classes);
+    }
+    let left_out = |ledger: &Ledger| -> Vec<usize> {
+        let of = |priority| {
+            let classes = scene.classes.iter().zip(&ledger.waiting);
+            classes.filter(|(class, _)| class.shape.priority == priority).map(|(_, pods)| pods.len()).sum()
+        };
+        priorities.iter().rev().map(|&priority| of(priority)).collect()
+    };
+    (left_out(&ledger) < left_out(together)).then_some(ledger)
+}

@@ -1,0 +1,361 @@
+//! A packing problem cut down to its essence: the dimensions that can run out, in small integers,
+//! and the offers that no cheaper one makes pointless.
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet as Bits;
+use kerf_model::CapacityType;
+
+use super::vector::{LANES, Vector, Weights, lanes};
+use super::{Order, Part, Share};
+use crate::catalog::Catalog;
+use crate::dimensions::{self, fits};
+use crate::purchase;
+
+/// The largest room in any lane. It leaves an overfull bin space to count in.
+pub const MAX_ROOM: i64 = 1 << 26;
+/// EC2 picks a spot pool by capacity as well as price, so a spot node is valued by this many.
+const SPOT_POOLS: usize = 3;
+/// A missing pool counts as this much dearer than the cheapest.
+const MISSING_POOL: f64 = 1.5;
+/// Makes fewer nodes win between fleets of one price.
+const NODE_TIE_BREAK: f64 = 0.01;
+/// A loose node keeps room for its largest possible pod, or this share of itself if that is less.
+const SLACK_PERCENT: i64 = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// With `limited`, a dearer offer is kept if it takes less of a limit.
+    Buy { loose: bool, limited: bool },
+    /// Bare prices, every offer, and rounding in the pods' favour.
+    Bound,
+}
+
+pub struct Piece {
+    /// Index into the order's items.
+    pub item: usize,
+    pub size: Vector,
+    pub count: u32,
+    /// Index into [`Kind::accepts`].
+    pub mask: usize,
+    pub shares: Vec<Share>,
+}
+
+pub struct Kind {
+    pub offer: usize,
+    pub room: Vector,
+    pub cost: f64,
+    pub accepts: Vec<bool>,
+    pub charges: Vec<(usize, i64)>,
+    pub padding: Vec<i64>,
+}
+
+pub struct Instance {
+    /// Largest first. Each fits some kind.
+    pub pieces: Vec<Piece>,
+    /// Cheapest first.
+    pub kinds: Vec<Kind>,
+    pub caps: Vec<u32>,
+    pub masks: usize,
+    pub scale: Scale,
+    /// One over the whole demand, by lane.
+    pub weights: Weights,
+}
+
+/// For each lane, its dimension, its unit and the whole demand.
+pub struct Scale(Vec<(usize, i64, i64)>);
+
+impl Scale {
+    fn new(catalog: &Catalog, order: &Order, part: &Part, offers: &Bits) -> Self {
+        let mut lanes = Vec::new();
+        for dimension in 0..catalog.dimensions.len() {
+            let (mut unit, mut demand, mut users) = (0, 0_i64, 0);
+            for &(item, count) in part {
+                let request = order.items[item].requests[dimension];
+                unit = gcd(request, unit);
+                demand = demand.saturating_add(request.saturating_mul(count.into()));
+                users += if request > 0 { count } else { 0 };
+            }
+            if unit == 0 {
+                continue;
+            }
+            let mut top = demand;
+            if demand / unit > MAX_ROOM {
+                top = top.min(offers.ones().map(|offer| catalog.room(offer)[dimension]).max().unwrap_or(0));
+            }
+            lanes.push((users, (dimension, unit * (top / unit / MAX_ROOM + 1), demand)));
+        }
+        lanes.sort_by_key(|&(users, _)| std::cmp::Reverse(users));
+        Self(lanes.into_iter().map(|(_, lane)| lane).take(LANES).collect())
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.0.len()
+    }
+
+    fn size(&self, requests: &[i64], round_up: bool) -> Vector {
+        let mut size = Vector::default();
+        for (lane, &(dimension, unit, _)) in self.0.iter().enumerate() {
+            let whole = requests[dimension] / unit + i64::from(round_up && requests[dimension] % unit != 0);
+            size.0[lane] = whole.min(2 * MAX_ROOM) as i32;
+        }
+        size
+    }
+
+    /// Room beyond `most`, the sum of all sizes, is of no use.
+    pub fn room(&self, room: &[i64], most: &[i64; LANES]) -> Vector {
+        let mut scaled = Vector::default();
+        let mut lane = 0;
+        while lane < self.0.len() {
+            let (dimension, unit, _) = self.0[lane];
+            scaled.0[lane] = (room[dimension] / unit).clamp(0, most[lane]) as i32;
+            lane += 1;
+        }
+        scaled
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+impl Instance {
+    pub fn new(catalog: &Catalog, order: &Order, part: &Part, offers: &Bits, purpose: Purpose) -> Self {
+        let mut offers = offers.clone();
+        if purpose != Purpose::Bound {
+            drop_needless_exotics(catalog, order, part, &mut offers);
+        }
+        let scale = Scale::new(catalog, order, part, &offers);
+        let (caps, cap_ids) = binding_caps(order, part);
+        let mut masks = BTreeMap::new();
+        let mut demand = [0_i64; LANES];
+        let pieces = part.iter().map(|&(index, count)| {
+            let item = &order.items[index];
+            let size = scale.size(&item.requests, purpose != Purpose::Bound);
+            demand = lanes!(i => demand[i] + i64::from(size.0[i]) * i64::from(count));
+            let next = masks.len();
+            let shares = item.shares.iter().filter_map(|s| Some(Share { cap: *cap_ids.get(&s.cap)?, ..*s }));
+            Piece {
+                item: index,
+                size,
+                count,
+                mask: *masks.entry(item.mask).or_insert(next),
+                shares: shares.collect(),
+            }
+        });
+        let mut pieces: Vec<Piece> = pieces.collect();
+        let weights = lanes!(i => if demand[i] > 0 { 1.0 / demand[i] as f32 } else { 0.0 });
+        pieces.sort_by_cached_key(|piece| std::cmp::Reverse(piece.size.dot(&weights).to_bits()));
+        let mut instance = Self { pieces, kinds: Vec::new(), caps, masks: masks.len(), scale, weights };
+
+        let mut largest = vec![0; catalog.dimensions.len()];
+        for &(item, _) in part {
+            largest.iter_mut().zip(&order.items[item].requests).for_each(|(most, &r)| *most = r.max(*most));
+        }
+        let masks = masks.into_iter().map(|(mask, local)| (local, &order.masks[mask]));
+        let shortlist = Shortlist::new(catalog, &offers, masks, lanes!(i => demand[i].min(MAX_ROOM)));
+        instance.kinds = shortlist.kinds(&instance, purpose, &largest);
+        instance.pieces.retain(|piece| instance.kinds.iter().any(|kind| kind.takes(piece)));
+        instance
+    }
+
+    pub fn pods(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.count as usize).sum()
+    }
+
+    /// The most pods of a piece that one node may hold.
+    pub fn most_per_node(&self, piece: &Piece) -> u32 {
+        piece
+            .shares
+            .iter()
+            .filter(|s| s.counts && s.owns)
+            .map(|s| self.caps[s.cap])
+            .fold(piece.count, u32::min)
+    }
+}
+
+impl Kind {
+    #[inline]
+    pub fn takes(&self, piece: &Piece) -> bool {
+        self.accepts[piece.mask] && piece.size.fits(&self.room)
+    }
+}
+
+/// The cloud launches an exotic type only when nothing else will do.
+fn drop_needless_exotics(catalog: &Catalog, order: &Order, part: &Part, offers: &mut Bits) {
+    let plain = catalog.filter(offers, |offer| !catalog.offers[offer].exotic);
+    let mut unwanted = &*offers ^ &plain;
+    for &(item, _) in part {
+        if !unwanted.is_clear() && !order.has_place(catalog, item, &plain) {
+            let item = &order.items[item];
+            let serves = |o| order.masks[item.mask].contains(o) && fits(&item.requests, catalog.room(o));
+            unwanted = catalog.filter(&unwanted, |offer| !serves(offer));
+        }
+    }
+    offers.difference_with(&unwanted);
+}
+
+/// The caps that this part could exceed, and their new numbers.
+fn binding_caps(order: &Order, part: &Part) -> (Vec<u32>, BTreeMap<usize, usize>) {
+    let mut uses: BTreeMap<usize, (u32, bool)> = BTreeMap::new();
+    for &(item, count) in part {
+        for share in &order.items[item].shares {
+            let (counted, owned) = uses.entry(share.cap).or_default();
+            *counted += if share.counts { count } else { 0 };
+            *owned |= share.owns;
+        }
+    }
+    uses.retain(|&cap, &mut (counted, owned)| owned && counted > order.caps[cap]);
+    (uses.keys().map(|&cap| order.caps[cap]).collect(), uses.into_keys().zip(0..).collect())
+}
+
+/// Picks the kinds among the offers.
+struct Shortlist<'c> {
+    catalog: &'c Catalog<'c>,
+    offers: &'c Bits,
+    /// An offer's signature is the set of masks that hold it. Number 0 is the empty one.
+    signature_of: Vec<usize>,
+    signatures: Vec<Bits>,
+    demand: [i64; LANES],
+}
+
+impl<'c> Shortlist<'c> {
+    fn new(
+        catalog: &'c Catalog<'c>,
+        offers: &'c Bits,
+        masks: impl ExactSizeIterator<Item = (usize, &'c Bits)>,
+        demand: [i64; LANES],
+    ) -> Self {
+        let mut signatures = vec![Bits::with_capacity(masks.len())];
+        let mut signature_of = vec![0; catalog.offers.len()];
+        for (index, mask) in masks {
+            let mut successor = vec![0; signatures.len()];
+            for offer in (mask & offers).ones() {
+                let before = signature_of[offer];
+                if successor[before] == 0 {
+                    successor[before] = signatures.len();
+                    signatures.push(signatures[before].clone());
+                    signatures[successor[before]].insert(index);
+                }
+                signature_of[offer] = successor[before];
+            }
+        }
+        Self { catalog, offers, signature_of, signatures, demand }
+    }
+
+    fn covers(&self, wider: usize, offer: usize) -> bool {
+        let (wider, own) = (self.signature_of[wider], self.signature_of[offer]);
+        wider == own || self.signatures[own].is_subset(&self.signatures[wider])
+    }
+
+    fn kinds(&self, instance: &Instance, purpose: Purpose, largest: &[i64]) -> Vec<Kind> {
+        let catalog = self.catalog;
+        let cost = |offer: usize| match purpose {
+            Purpose::Bound => catalog.offers[offer].offering.price.nanos_per_hour(),
+            Purpose::Buy { .. } => catalog.offers[offer].cost,
+        };
+        let mut candidates: Vec<(i64, usize)> =
+            self.offers.ones().filter(|&offer| self.signature_of[offer] != 0).map(|o| (cost(o), o)).collect();
+        candidates.sort();
+        let everything = Vector(lanes!(i => self.demand[i] as i32));
+        let limited = matches!(purpose, Purpose::Buy { limited: true, .. });
+        let mut settled = vec![false; self.signatures.len()];
+        let mut kinds: Vec<Kind> = Vec::new();
+        let mut positions = BTreeMap::new();
+        for (position, &(price, offer)) in candidates.iter().enumerate() {
+            if settled[self.signature_of[offer]] {
+                continue;
+            }
+            let mut padding = Vec::new();
+            let room = if let Purpose::Buy { loose: true, .. } = purpose {
+                let full = catalog.room(offer);
+                padding.extend(
+                    full.iter().zip(largest).map(|(&room, &pod)| pod.min(room / 100 * SLACK_PERCENT)),
+                );
+                let mut left = full.to_vec();
+                dimensions::add(&mut left, &padding, -1);
+                instance.scale.room(&left, &self.demand)
+            } else {
+                instance.scale.room(catalog.room(offer), &self.demand)
+            };
+            let thrifty = |kind: &Kind| {
+                let same_accounts = kind.charges.iter().map(|c| c.0).eq(catalog.charges(offer).map(|c| c.0));
+                same_accounts
+                    && kind.charges.iter().zip(catalog.charges(offer)).all(|(own, other)| own.1 <= other.1)
+            };
+            let mut better =
+                kinds.iter().rev().filter(|kind| room.fits(&kind.room) && self.covers(kind.offer, offer));
+            if let Some(better) = better.find(|kind| !limited || thrifty(kind)) {
+                settled[self.signature_of[offer]] = !limited && better.room == everything;
+                continue;
+            }
+            let signature = &self.signatures[self.signature_of[offer]];
+            if !instance
+                .pieces
+                .iter()
+                .rev()
+                .any(|piece| signature.contains(piece.mask) && piece.size.fits(&room))
+                || (purpose != Purpose::Bound && !self.keeps_min_values(instance, offer, &room))
+            {
+                continue;
+            }
+            let cost = price as f64;
+            kinds.retain(|kind| {
+                limited || kind.cost < cost || !(kind.room.fits(&room) && self.covers(offer, kind.offer))
+            });
+            let accepts = (0..instance.masks).map(|mask| signature.contains(mask)).collect();
+            kinds.push(Kind {
+                offer,
+                room,
+                cost,
+                accepts,
+                charges: catalog.charges(offer).collect(),
+                padding,
+            });
+            positions.insert(offer, position);
+        }
+        if purpose != Purpose::Bound {
+            for kind in &mut kinds {
+                if catalog.offers[kind.offer].offering.capacity_type == CapacityType::Spot {
+                    kind.cost = self.spot_value(instance, kind, &candidates[positions[&kind.offer]..]);
+                }
+                kind.cost += NODE_TIE_BREAK;
+                kind.padding.resize(largest.len(), 0);
+            }
+            kinds.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        }
+        kinds
+    }
+
+    /// Whether `other` could stand in for `offer` with any load up to `room`.
+    fn stands_in(&self, instance: &Instance, other: usize, offer: usize, room: &Vector) -> bool {
+        self.catalog.offers[other].template == self.catalog.offers[offer].template
+            && self.covers(other, offer)
+            && room.fits(&instance.scale.room(self.catalog.room(other), &self.demand))
+    }
+
+    /// Whether a full node of this offer would still leave its pool's `minValues` as far met as an
+    /// empty one.
+    fn keeps_min_values(&self, instance: &Instance, offer: usize, room: &Vector) -> bool {
+        let minimums = &self.catalog.min_values[self.catalog.offers[offer].pool];
+        if minimums.is_empty() {
+            return true;
+        }
+        let wanted: Vec<usize> = minimums.iter().map(|&(_, least)| least).collect();
+        let spans = |room: &Vector| {
+            let usable = |other| self.stands_in(instance, other, offer, room);
+            purchase::witnesses(self.catalog, offer, &self.catalog.buyable, &wanted, usable).1
+        };
+        let full = spans(room);
+        full == wanted || full == spans(&Vector::default())
+    }
+
+    /// The mean price of the cheapest pools that could stand in for a kind, itself first in `dearer`.
+    fn spot_value(&self, instance: &Instance, kind: &Kind, dearer: &[(i64, usize)]) -> f64 {
+        let ceiling = kind.cost * MISSING_POOL;
+        let near = dearer.iter().take_while(|&&(price, _)| price as f64 <= ceiling);
+        let pools = near.filter(|&&(_, other)| self.stands_in(instance, other, kind.offer, &kind.room));
+        let prices = pools.map(|&(price, _)| price as f64).chain(std::iter::repeat(ceiling));
+        prices.take(SPOT_POOLS).sum::<f64>() / SPOT_POOLS as f64
+    }
+}

@@ -1,0 +1,203 @@
+//! Vector bin packing with priced bins. It knows sizes, sets of offers and caps on sharing a node,
+//! and nothing of Kubernetes.
+
+mod exact;
+mod fleet;
+mod greedy;
+mod instance;
+mod knapsack;
+mod relaxation;
+mod repair;
+mod search;
+mod simplex;
+mod vector;
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet as Bits;
+
+use self::fleet::Fleet;
+use self::greedy::Aim;
+use self::instance::{Instance, Purpose};
+use self::relaxation::Relaxation;
+use crate::catalog::Catalog;
+use crate::dimensions::fits;
+
+/// Larger orders are dealt into parts of about these sizes, which keeps the effort linear. Each
+/// part wastes a fraction of one node.
+const PODS_PER_PART: usize = 12_000;
+const ITEMS_PER_PART: usize = 2_000;
+
+/// An item's part in a cap: a node with an owner holds at most the cap's number of counted pods.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share {
+    pub cap: usize,
+    pub counts: bool,
+    pub owns: bool,
+}
+
+/// Pods that the packer need not tell apart.
+pub struct Item {
+    pub requests: Vec<i64>,
+    /// Index into [`Order::masks`].
+    pub mask: usize,
+    pub shares: Vec<Share>,
+    pub count: u32,
+}
+
+#[derive(Default)]
+pub struct Order {
+    pub items: Vec<Item>,
+    /// The distinct sets of offers that items allow.
+    pub masks: Vec<Bits>,
+    pub caps: Vec<u32>,
+    mask_ids: BTreeMap<Bits, usize>,
+    item_ids: BTreeMap<(usize, Vec<i64>, Vec<Share>), usize>,
+}
+
+impl Order {
+    /// Finds the item, or adds it with a count of zero.
+    pub fn item(&mut self, requests: &[i64], offers: &Bits, shares: Vec<Share>) -> usize {
+        let mask = self.mask_ids.get(offers).copied().unwrap_or_else(|| {
+            self.mask_ids.insert(offers.clone(), self.masks.len());
+            self.masks.push(offers.clone());
+            self.masks.len() - 1
+        });
+        *self.item_ids.entry((mask, requests.to_vec(), shares)).or_insert_with_key(|(_, requests, shares)| {
+            self.items.push(Item { requests: requests.clone(), mask, shares: shares.clone(), count: 0 });
+            self.items.len() - 1
+        })
+    }
+
+    fn has_place(&self, catalog: &Catalog, item: usize, offers: &Bits) -> bool {
+        let item = &self.items[item];
+        self.masks[item.mask].intersection(offers).any(|offer| fits(&item.requests, catalog.room(offer)))
+    }
+}
+
+pub struct Node {
+    pub offer: usize,
+    /// One entry for each pod.
+    pub items: Vec<usize>,
+    /// The room that must stay empty.
+    pub padding: Vec<i64>,
+}
+
+/// Some of an order's items, each with a count.
+type Part = Vec<(usize, u32)>;
+
+/// Packs as much of the order as the balances allow. With `loose`, nodes keep some slack.
+pub fn pack(catalog: &Catalog, order: &Order, balances: &[i64], loose: bool) -> Vec<Node> {
+    let mut left: Vec<u32> = order.items.iter().map(|item| item.count).collect();
+    let mut balances = balances.to_vec();
+    let mut nodes = Vec::new();
+    let mut later = catalog.buyable.clone();
+    // A stage is the reservations, or else the other offers, of the pools of one weight.
+    while let Some(first) = later.minimum().filter(|_| left.iter().any(|&count| count > 0)) {
+        let stage_of = |offer: &crate::catalog::Offer| (offer.tier, offer.reservation.is_some());
+        let stage = stage_of(&catalog.offers[first]);
+        let end = first + catalog.offers[first..].partition_point(|offer| stage_of(offer) == stage);
+        let mut offers = later.clone();
+        offers.remove_range(end..);
+        later.remove_range(..end);
+        let here = (0..left.len()).filter(|&item| left[item] > 0 && order.has_place(catalog, item, &offers));
+        for part in deal(order, here.map(|item| (item, left[item])).collect()) {
+            let offers = &offers & &catalog.affordable(&balances);
+            for node in pack_part(catalog, order, &part, &offers, &later, &balances, loose) {
+                node.items.iter().for_each(|&item| left[item] -= 1);
+                catalog.charges(node.offer).for_each(|(account, amount)| balances[account] -= amount);
+                nodes.push(node);
+            }
+        }
+    }
+    nodes
+}
+
+/// Gives every part the same mix.
+fn deal(order: &Order, all: Part) -> Vec<Part> {
+    let pods: usize = all.iter().map(|&(_, count)| count as usize).sum();
+    let number = pods.div_ceil(PODS_PER_PART).max(all.len().div_ceil(ITEMS_PER_PART));
+    let mut parts = vec![Part::new(); number];
+    let mut next = 0;
+    for (item, count) in all {
+        let (each, odd) = (count as usize / number, count as usize % number);
+        // Pods that need a node each are dealt from the first part on, so that they share nodes.
+        let start = if order.items[item].shares.is_empty() { next } else { 0 };
+        for turn in 0..if each > 0 { number } else { odd } {
+            parts[(start + turn) % number].push((item, (each + usize::from(turn < odd)) as u32));
+        }
+        next = (next + odd) % number;
+    }
+    parts
+}
+
+fn pack_part(
+    catalog: &Catalog,
+    order: &Order,
+    part: &Part,
+    offers: &Bits,
+    later: &Bits,
+    balances: &[i64],
+    loose: bool,
+) -> Vec<Node> {
+    let attempt = |loose| {
+        let instance = Instance::new(catalog, order, part, offers, Purpose::Buy { loose, limited: false });
+        let fleet = exact::solve(&instance).unwrap_or_else(|| search::cheapest(&instance));
+        if fleet.is_within(balances) {
+            return fleet.nodes();
+        }
+        let instance = Instance::new(catalog, order, part, offers, Purpose::Buy { loose, limited: true });
+        let captive: Vec<bool> =
+            instance.pieces.iter().map(|p| !order.has_place(catalog, p.item, later)).collect();
+        within_limits(&instance, &captive, balances).nodes()
+    };
+    let tight = attempt(false);
+    // However the scheduler deals out identical pods, or those of a single node, they all fit.
+    let alike = part.iter().all(|&(item, _)| order.items[item].requests == order.items[part[0].0].requests);
+    if loose && tight.len() > 1 && !alike { attempt(true) } else { tight }
+}
+
+/// Spends the limits first on the pods that are `captive`: those that no later stage can take.
+fn within_limits<'i>(instance: &'i Instance, captive: &[bool], balances: &[i64]) -> Fleet<'i> {
+    let relaxation = Relaxation::new(instance);
+    let attempt = |aim, captives_first: bool| {
+        let mut fleet = Fleet::new(instance);
+        let counts = |wanted: bool| -> Vec<u32> {
+            let pieces = instance.pieces.iter().zip(captive);
+            pieces
+                .map(|(piece, &captive)| if (captive || !captives_first) == wanted { piece.count } else { 0 })
+                .collect()
+        };
+        let mut left = greedy::extend(&mut fleet, counts(true), &relaxation.values, aim, balances);
+        let others = greedy::extend(&mut fleet, counts(false), &relaxation.values, aim, balances);
+        left.iter_mut().zip(others).for_each(|(left, more)| *left += more);
+        let stranded: u32 =
+            left.iter().zip(captive).filter(|&(_, &captive)| captive).map(|(left, _)| left).sum();
+        (stranded, fleet)
+    };
+    let mut best = attempt(Aim::Price, false);
+    for aim in [Aim::Price, Aim::Limits] {
+        if best.0 > 0 {
+            best = std::cmp::min_by_key(best, attempt(aim, true), |(stranded, _)| *stranded);
+        }
+    }
+    let (_, fleet) = best;
+    if fleet.pods() == instance.pods() { search::improve(fleet, &relaxation, balances) } else { fleet }
+}
+
+/// A price, in billionths of a dollar an hour, below which no set of `offers` holds the order.
+pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64) -> f64 {
+    let all: Part = order.items.iter().enumerate().map(|(index, item)| (index, item.count)).collect();
+    let (reserved, unlimited) = {
+        let reserved = catalog.filter(offers, |offer| catalog.offers[offer].reservation.is_some());
+        let unlimited = offers ^ &reserved;
+        (reserved, unlimited)
+    };
+    let all: Part = all.into_iter().filter(|&(item, _)| order.has_place(catalog, item, &unlimited)).collect();
+    let instance = Instance::new(catalog, order, &all, &unlimited, Purpose::Bound);
+    if !reserved.is_clear() {
+        return Relaxation::new(&instance).bound_beside(&instance, catalog, &reserved);
+    }
+    exact::solve(&instance)
+        .map_or_else(|| Relaxation::new(&instance).whole_bound(&instance, known), |best| best.cost())
+}

@@ -1,0 +1,173 @@
+//! Placing pods one at a time: those with a node bought for them, those that must share a node
+//! with others, and those that packing left over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::class::Level;
+use crate::dimensions::{add, fits};
+use crate::ledger::{Fit, Ledger, Target};
+
+/// Puts pods on the nodes that were bought for them. Preferences were weighed then.
+pub fn honour_plans(ledger: &mut Ledger, classes: &[usize]) {
+    let scene = ledger.scene;
+    if scene.problem.nodes.iter().all(|node| node.planned.is_empty()) {
+        return;
+    }
+    let mut digests = BTreeMap::new();
+    let mut waiting: BTreeMap<_, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
+    for &class in classes {
+        for pod in std::mem::take(&mut ledger.waiting[class]) {
+            let shape = &scene.problem.pods[pod].shape;
+            let digest = *digests.entry(Arc::as_ptr(shape)).or_insert_with(|| shape.digest());
+            waiting.entry(digest).or_default().entry(class).or_default().push(pod);
+        }
+    }
+    let nodes = scene.problem.nodes.iter().enumerate();
+    let mut slots: Vec<_> = nodes
+        .flat_map(|(host, node)| node.planned.iter().map(move |&(digest, n)| (host, digest, n)))
+        .collect();
+    // A spread fills its domains in turn, so a slot that is refused now may be accepted later.
+    let mut progress = true;
+    while std::mem::take(&mut progress) {
+        slots.retain_mut(|(host, digest, left)| {
+            let Some(classes) = waiting.get_mut(digest) else { return false };
+            for (&index, pods) in classes.iter_mut() {
+                let class = &scene.classes[index];
+                while *left > 0
+                    && !pods.is_empty()
+                    && let Some(fit) = ledger.fit(class, class.required(), Target::Host(*host))
+                {
+                    ledger.waiting[index].extend(pods.pop());
+                    ledger.apply(index, class.required(), fit);
+                    *left -= 1;
+                    progress = true;
+                }
+            }
+            *left > 0 && classes.values().any(|pods| !pods.is_empty())
+        });
+    }
+    for (class, pods) in waiting.into_values().flatten() {
+        ledger.waiting[class].extend(pods);
+    }
+    classes.iter().for_each(|&class| ledger.waiting[class].sort_unstable_by(|a, b| b.cmp(a)));
+}
+
+/// Places pods that want to share a node with others, each time adding a pod that they wait for.
+pub fn place_companions(ledger: &mut Ledger, classes: &[usize]) {
+    let scene = ledger.scene;
+    let wanted = |class: usize| scene.classes[class].levels[0].wanted_on_host(&scene.topology);
+    let followers: Vec<usize> =
+        classes.iter().copied().filter(|&class| wanted(class).next().is_some()).collect();
+    let follow = |ledger: &mut Ledger, index: usize| {
+        let class = &scene.classes[index];
+        let together =
+            class.levels.iter().filter(|level| level.wanted_on_host(&scene.topology).next().is_some());
+        for level in together {
+            while !ledger.waiting[index].is_empty() {
+                // The first of a set that must stay together looks for room for all of it.
+                let mut spare = vec![0; class.requests.len()];
+                if wanted(index).any(|term| term.own && ledger.census.total(term.group) == 0) {
+                    add(&mut spare, &class.requests, ledger.waiting[index].len() as i64 - 1);
+                }
+                if !place(ledger, index, level, &spare, None) && !place(ledger, index, level, &[], None) {
+                    break;
+                }
+            }
+        }
+    };
+    for &follower in &followers {
+        follow(ledger, follower);
+        for term in wanted(follower).filter(|term| !term.own) {
+            let leaders =
+                classes.iter().filter(|&&class| scene.classes[class].member_of.contains(&term.group));
+            for &leader in leaders {
+                while let (waiting @ 1.., leading @ 1..) =
+                    (ledger.waiting[follower].len(), ledger.waiting[leader].len())
+                {
+                    let mut share = vec![0; scene.catalog.dimensions.len()];
+                    add(&mut share, &scene.classes[follower].requests, waiting.div_ceil(leading) as i64);
+                    let spares = [&share[..], &scene.classes[follower].requests];
+                    let led = scene.classes[leader].levels.iter().any(|level| {
+                        spares.iter().any(|spare| place(ledger, leader, level, spare, Some(term.group)))
+                    });
+                    follow(ledger, follower);
+                    if !led || ledger.waiting[follower].len() == waiting {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Tries every place for every waiting pod, until none can be added.
+pub fn place_the_rest(ledger: &mut Ledger, classes: &[usize]) {
+    let scene = ledger.scene;
+    let mut first_pass = true;
+    let mut progress = true;
+    while std::mem::take(&mut progress) {
+        for &index in classes {
+            let class = &scene.classes[index];
+            // Only a topology rule can open up as other pods are placed.
+            if first_pass || !class.required().terms.is_empty() {
+                for level in &class.levels {
+                    while !ledger.waiting[index].is_empty() && place(ledger, index, level, &[], None) {
+                        progress = true;
+                    }
+                }
+            }
+        }
+        first_pass = false;
+    }
+}
+
+/// Places one pod where it adds least to the cost, on a host without members of the group `apart`.
+fn place(ledger: &mut Ledger, index: usize, level: &Level, spare: &[i64], apart: Option<usize>) -> bool {
+    let (class, catalog) = (&ledger.scene.classes[index], &ledger.scene.catalog);
+    let offer_of = |fit: &Fit| fit.purchase.as_ref().map(|(purchase, _)| catalog.offers[purchase.offer()]);
+    let mut best: Option<((usize, i64), Fit)> = None;
+    for host in 0..ledger.hosts.len() {
+        if !ledger.may_fit(class, level, host)
+            || apart.is_some_and(|g| ledger.census.on_host(g, host).members > 0)
+        {
+            continue;
+        }
+        let Some(fit) = ledger.fit(class, level, Target::Grow { host, spare }) else {
+            lower_ceiling(ledger, host);
+            continue;
+        };
+        let before = ledger.hosts[host].purchase.as_ref().map_or(0, |p| catalog.offers[p.offer()].cost);
+        let rank =
+            offer_of(&fit).filter(|offer| offer.cost > before).map_or((0, 0), |o| (o.tier, o.cost - before));
+        if rank == (0, 0) {
+            ledger.apply(index, level, fit);
+            return true;
+        }
+        if best.as_ref().is_none_or(|(best, _)| rank < *best) {
+            best = Some((rank, fit));
+        }
+    }
+    let opened = ledger.fit(class, level, Target::Open { spare });
+    let opened = opened.and_then(|fit| offer_of(&fit).map(|offer| ((offer.tier, offer.cost), fit)));
+    let choice = best.into_iter().chain(opened).min_by_key(|(rank, _)| *rank);
+    choice.map(|(_, fit)| ledger.apply(index, level, fit)).is_some()
+}
+
+/// Notes how far a new host can still grow, so that it is quickly passed over once it is full.
+fn lower_ceiling(ledger: &mut Ledger, host: usize) {
+    let catalog = &ledger.scene.catalog;
+    let host = &mut ledger.hosts[host];
+    let Some(purchase) = host.purchase.as_mut().filter(|purchase| purchase.ceiling_is_stale) else { return };
+    purchase.ceiling_is_stale = false;
+    let mut balances = ledger.balances.clone();
+    purchase.refund(&mut balances);
+    host.room.fill(0);
+    for offer in purchase.offers.intersection(&catalog.buyable) {
+        if fits(&purchase.load, catalog.room(offer)) && catalog.can_afford(offer, &balances) {
+            for ((ceiling, room), load) in host.room.iter_mut().zip(catalog.room(offer)).zip(&purchase.load) {
+                *ceiling = (room - load).max(*ceiling);
+            }
+        }
+    }
+}

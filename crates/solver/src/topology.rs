@@ -1,0 +1,313 @@
+//! The rules that tie pods to each other, reduced to counts of selected pods in domains.
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet as Bits;
+use kerf_model::plan::Problem;
+use kerf_model::{Labels, NodeTerm, PodShape, SmolStr, Toleration, TopologySpread, label};
+
+use crate::catalog::Catalog;
+use crate::template;
+
+/// The domain of a node that lacks the key, or that a spread leaves out.
+pub const NO_DOMAIN: usize = 0;
+
+/// A division of nodes and offers into domains by one label.
+pub struct Partition {
+    pub key: SmolStr,
+    /// Every node is a domain of its own. The numbers below then only tell whether it takes part.
+    pub by_host: bool,
+    pub of_node: Vec<usize>,
+    pub of_offer: Vec<usize>,
+    pub offers_in: Vec<Bits>,
+    /// By domain. Empty for [`NO_DOMAIN`].
+    pub values: Vec<SmolStr>,
+    /// The domains that have a node, or could get one from this plan. A spread's minimum is theirs.
+    pub real: Vec<usize>,
+    /// Whether this plan could add a node that takes part.
+    pub may_grow: bool,
+}
+
+/// The pods of one selection, counted over one partition.
+pub struct Group {
+    pub selection: usize,
+    pub partition: usize,
+    pub by_host: bool,
+    /// Whether a pending pod has a rule about it.
+    pub watched: bool,
+    /// Whether it also holds a pending pod. Only then do the domains of new nodes have to be fixed.
+    pub live: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Spread { max_skew: u32, min_domains: u32 },
+    Affinity,
+    AntiAffinity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub group: usize,
+    pub rule: Rule,
+    pub required: bool,
+    /// Whether the pod counts itself.
+    pub own: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub members: u32,
+    /// Pods whose required anti-affinity keeps members out.
+    pub guards: u32,
+}
+
+/// The nodes that take part in a spread.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Eligibility<'a> {
+    affinity: Option<(&'a Labels, &'a [NodeTerm])>,
+    tolerations: Option<&'a [Toleration]>,
+    other_keys: Vec<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Topology<'a> {
+    pub partitions: Vec<Partition>,
+    pub groups: Vec<Group>,
+    partition_ids: BTreeMap<(&'a str, Eligibility<'a>), usize>,
+    group_ids: BTreeMap<(usize, usize), usize>,
+}
+
+impl<'a> Topology<'a> {
+    /// `spread` is the constraint with its owner, if the group is a spread's.
+    pub fn group(
+        &mut self,
+        problem: &Problem,
+        catalog: &Catalog,
+        selection: usize,
+        key: &'a str,
+        spread: Option<(&'a TopologySpread, &'a PodShape)>,
+    ) -> usize {
+        let eligibility = spread.map_or_else(Eligibility::default, |(spread, owner)| {
+            let selects_all = owner.node_selector.is_empty() && owner.node_terms.is_empty();
+            let siblings = owner.spreads.iter().filter(|other| other.required && spread.required);
+            Eligibility {
+                affinity: (spread.honor_node_affinity && !selects_all)
+                    .then_some((&owner.node_selector, &owner.node_terms)),
+                tolerations: spread.honor_taints.then_some(&owner.tolerations),
+                other_keys: (siblings.map(|other| other.topology_key.as_str()))
+                    .filter(|&other| other != key && other != label::HOSTNAME)
+                    .collect(),
+            }
+        });
+        let partition =
+            *self.partition_ids.entry((key, eligibility)).or_insert_with_key(|(_, eligibility)| {
+                let owner = spread.map(|(_, owner)| owner);
+                self.partitions.push(Partition::new(problem, catalog, key, eligibility, owner));
+                self.partitions.len() - 1
+            });
+        *self.group_ids.entry((selection, partition)).or_insert_with(|| {
+            let by_host = self.partitions[partition].by_host;
+            self.groups.push(Group { selection, partition, by_host, watched: false, live: false });
+            self.groups.len() - 1
+        })
+    }
+
+    pub fn partition_of(&self, group: usize) -> &Partition {
+        &self.partitions[self.groups[group].partition]
+    }
+
+    /// `could_buy` tells whether some pending pod could run on one of the given offers.
+    pub fn find_real_domains(&mut self, could_buy: impl Fn(&Bits) -> bool) {
+        for partition in &mut self.partitions {
+            for domain in 1..partition.values.len() {
+                let buyable = could_buy(&partition.offers_in[domain]);
+                partition.may_grow |= buyable;
+                if buyable || partition.of_node.contains(&domain) {
+                    partition.real.push(domain);
+                }
+            }
+        }
+    }
+}
+
+impl Partition {
+    fn new(
+        problem: &Problem,
+        catalog: &Catalog,
+        key: &str,
+        eligibility: &Eligibility,
+        owner: Option<&PodShape>,
+    ) -> Self {
+        let selecting = owner.filter(|_| eligibility.affinity.is_some());
+        let tolerating = owner.filter(|_| eligibility.tolerations.is_some());
+        let mut eligible = catalog.of_pools(|pool| {
+            tolerating.is_none_or(|owner| owner.first_untolerated(&problem.pools[pool].taints).is_none())
+        });
+        if let Some(owner) = selecting {
+            eligible &= &catalog.matching_any(&template::alternatives(owner, &[]));
+        }
+        for other in &eligibility.other_keys {
+            eligible.difference_with(&catalog.column(label::canonical(other)).offers_with[0]);
+        }
+
+        let by_host = key == label::HOSTNAME;
+        let column = catalog.column(label::canonical(key));
+        let mut values: Vec<_> =
+            column.values.iter().map(|value| value.clone().unwrap_or_default()).collect();
+        let mut offers_in: Vec<_> = column.offers_with.iter().map(|offers| offers & &eligible).collect();
+        let mut of_offer = column.of_offer.clone();
+        for offer in eligible.zeroes() {
+            offers_in[NO_DOMAIN].insert(offer);
+            of_offer[offer] = NO_DOMAIN;
+        }
+
+        let mut ids: BTreeMap<_, _> = values.iter().cloned().zip(0..).skip(1).collect();
+        let of_node = problem.nodes.iter().map(|node| {
+            let takes_part = selecting.is_none_or(|owner| owner.selects_node(&node.name, &node.labels))
+                && tolerating.is_none_or(|owner| owner.first_untolerated(&node.taints).is_none())
+                && eligibility.other_keys.iter().all(|other| node.labels.contains_key(*other));
+            let value = if by_host { Some(template::UNNAMED.into()) } else { node.labels.get(key).cloned() };
+            let Some(value) = value.filter(|_| takes_part) else { return NO_DOMAIN };
+            *ids.entry(value).or_insert_with_key(|value| {
+                values.push(value.clone());
+                offers_in.push(catalog.none());
+                values.len() - 1
+            })
+        });
+        let of_node = of_node.collect();
+        Self { key: key.into(), by_host, of_node, of_offer, offers_in, values, real: vec![], may_grow: false }
+    }
+}
+
+/// How many pods of each group are where.
+#[derive(Clone)]
+pub struct Census {
+    /// By group, then domain. Empty for groups by host.
+    domains: Vec<Vec<Tally>>,
+    /// By host, then group.
+    hosts: Vec<BTreeMap<usize, Tally>>,
+    totals: Vec<u32>,
+}
+
+/// A node as topology sees it.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Existing(usize),
+    /// A node to be bought, as one of its offers. It has no host number until it is opened.
+    New {
+        host: Option<usize>,
+        offer: usize,
+    },
+}
+
+impl Place {
+    fn domain(self, partition: &Partition) -> usize {
+        match self {
+            Self::Existing(node) => partition.of_node[node],
+            // Its offer may still change, so it is safest to have it take part.
+            Self::New { .. } if partition.by_host => 1,
+            Self::New { offer, .. } => partition.of_offer[offer],
+        }
+    }
+
+    fn host(self) -> Option<usize> {
+        match self {
+            Self::Existing(node) => Some(node),
+            Self::New { host, .. } => host,
+        }
+    }
+}
+
+impl Census {
+    pub fn new(topology: &Topology) -> Self {
+        let width =
+            |group: &Group| if group.by_host { 0 } else { topology.partitions[group.partition].values.len() };
+        Self {
+            domains: topology.groups.iter().map(|group| vec![Tally::default(); width(group)]).collect(),
+            hosts: Vec::new(),
+            totals: vec![0; topology.groups.len()],
+        }
+    }
+
+    pub fn record(&mut self, topology: &Topology, group: usize, place: Place, more: Tally) {
+        let partition = topology.partition_of(group);
+        let domain = place.domain(partition);
+        if domain == NO_DOMAIN {
+            return;
+        }
+        self.totals[group] += more.members;
+        let tally = match place.host() {
+            _ if !partition.by_host => &mut self.domains[group][domain],
+            None => return,
+            Some(host) => {
+                if self.hosts.len() <= host {
+                    self.hosts.resize_with(host + 1, BTreeMap::new);
+                }
+                self.hosts[host].entry(group).or_default()
+            }
+        };
+        tally.members += more.members;
+        tally.guards += more.guards;
+    }
+
+    pub fn total(&self, group: usize) -> u32 {
+        self.totals[group]
+    }
+
+    pub fn on_host(&self, group: usize, host: usize) -> Tally {
+        self.hosts.get(host).and_then(|tallies| tallies.get(&group)).copied().unwrap_or_default()
+    }
+
+    pub fn in_domain(&self, group: usize, domain: usize) -> Option<Tally> {
+        (domain != NO_DOMAIN).then(|| self.domains[group][domain])
+    }
+
+    /// `None` if the place is in no domain of the group.
+    pub fn at(&self, topology: &Topology, group: usize, place: Place) -> Option<Tally> {
+        let partition = topology.partition_of(group);
+        match place.domain(partition) {
+            NO_DOMAIN => None,
+            _ if partition.by_host => {
+                Some(place.host().map(|host| self.on_host(group, host)).unwrap_or_default())
+            }
+            domain => self.in_domain(group, domain),
+        }
+    }
+
+    /// The count of the emptiest domain, against which a spread measures skew.
+    fn minimum(&self, topology: &Topology, group: usize, min_domains: u32) -> u32 {
+        let partition = topology.partition_of(group);
+        let least = |counts: &mut dyn Iterator<Item = u32>| {
+            let (domains, least) = counts.fold((0, u32::MAX), |(n, least), count| (n + 1, least.min(count)));
+            if domains < min_domains.max(1) { 0 } else { least }
+        };
+        if !partition.by_host {
+            least(&mut partition.real.iter().map(|&domain| self.domains[group][domain].members))
+        } else if partition.may_grow {
+            0
+        } else {
+            let nodes = (0..partition.of_node.len()).filter(|&node| partition.of_node[node] != NO_DOMAIN);
+            least(&mut nodes.map(|node| self.on_host(group, node).members))
+        }
+    }
+
+    /// Whether `term`, one of a pod's `terms`, lets the pod into a domain with this tally.
+    pub fn allows(&self, topology: &Topology, term: &Term, terms: &[Term], tally: Option<Tally>) -> bool {
+        let Some(Tally { members, .. }) = tally else { return term.rule == Rule::AntiAffinity };
+        match term.rule {
+            Rule::Spread { max_skew, min_domains } => {
+                let after = members + u32::from(term.own);
+                after <= max_skew || after - max_skew <= self.minimum(topology, term.group, min_domains)
+            }
+            Rule::AntiAffinity => members == 0,
+            Rule::Affinity => {
+                // The first of a set of pods that want each other may go anywhere.
+                let together =
+                    |other: &&Term| term.required && other.required && other.rule == Rule::Affinity;
+                let mut groups = terms.iter().filter(together).chain([term]).map(|term| term.group);
+                members > 0 || (term.own && groups.all(|group| self.totals[group] == 0))
+            }
+        }
+    }
+}
