@@ -1,5 +1,6 @@
 //! The `kerf` command.
 
+mod crds;
 #[cfg(feature = "aws")]
 mod run;
 #[cfg(feature = "aws")]
@@ -28,6 +29,8 @@ enum Command {
     /// Serve a local stand-in for AWS, whose instances join a real API server as simulated nodes
     #[cfg(feature = "aws")]
     Sandbox(sandbox::Args),
+    /// Print the CustomResourceDefinitions
+    Crds(crds::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         #[cfg(feature = "aws")]
         Command::Sandbox(args) => sandbox::main(args),
+        Command::Crds(args) => crds::main(args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "kerf", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)
