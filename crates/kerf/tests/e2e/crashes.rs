@@ -55,7 +55,7 @@ fn a_claim_deleted_while_its_launch_was_unrecorded_takes_its_instance_along() {
 fn a_drain_cut_short_is_finished_without_a_second_replacement() {
     with_bed(Rights::Steering, |bed| {
         let kerf = bed.start("kerf-1", AT_ONCE)?;
-        bed.set_budget(0)?;
+        bed.keep_available(1)?;
         bed.scale(1)?;
         bed.wait_until_running(1)?;
         let old_node = bed.cluster.list(NODES)?[0]["metadata"]["name"].clone();
@@ -69,7 +69,7 @@ fn a_drain_cut_short_is_finished_without_a_second_replacement() {
         // Then between the instance's termination and the Node's removal.
         bed.hold("TerminateInstances")?;
         let kerf = bed.start("kerf-2", AT_ONCE)?;
-        bed.set_budget(1)?;
+        bed.keep_available(0)?;
         bed.wait_until_held()?;
         kill(kerf)?;
         bed.release()?;

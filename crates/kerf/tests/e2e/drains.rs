@@ -10,7 +10,7 @@ fn a_budget_holds_a_drain_until_it_allows_it() {
     with_bed(Rights::Stock, |bed| {
         let kerf = bed.start("kerf", &[])?;
         assert!(kerf.process.output()?.contains("apply deploy/steering.yaml"));
-        bed.set_budget(0)?;
+        bed.keep_available(1)?;
         bed.scale(1)?;
         bed.wait_until_running(1)?;
         let pod = bed.pods("inflate")?.remove(0);
@@ -29,7 +29,7 @@ fn a_budget_holds_a_drain_until_it_allows_it() {
         assert!(bed.pods("log-agent")?.iter().any(on_node), "the DaemonSet's pod must go last");
         assert_eq!(bed.instances()?[0]["state"], "running");
 
-        bed.set_budget(1)?;
+        bed.keep_available(0)?;
         wait_until("the instance to end", || Ok(bed.instances()?[0]["state"] == "terminated"))?;
         wait_until("its claim to go", || Ok(!bed.cluster.list(CLAIMS)?.iter().any(is_deleting)))?;
         bed.wait_until_running(1)?;
