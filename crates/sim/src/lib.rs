@@ -1,0 +1,40 @@
+//! The real engine and the real AWS provider, run against an in-memory cluster and a fake account in
+//! virtual time.
+//!
+//! ```text
+//! Scenario ─► World ─┬─ Cluster (API server, controllers, kubelets) ─ Scheduler
+//!                    ├─ Engine
+//!                    └─ Provider ─ fake account
+//!               └─► Record ─► transcript, JSON
+//! ```
+//!
+//! The cluster and its scheduler know nothing of kerf's plans. The crate does no I/O and reads no clock:
+//! the same input and seed give the same bytes.
+
+mod assume;
+mod cloud;
+mod cluster;
+mod inherit;
+mod manifest;
+mod record;
+mod scenario;
+mod scheduler;
+mod still;
+#[cfg(test)]
+mod tests;
+pub mod text;
+mod transcript;
+mod world;
+
+pub use assume::Premises;
+use jiff::{SignedDuration, Timestamp};
+pub use manifest::{InputError, Manifest};
+pub use record::Record;
+pub use scenario::{Loader, Scenario, Span};
+pub use still::Still;
+pub use world::{Options, simulate};
+
+/// `time + delay`, or the end of time.
+fn later(time: Timestamp, delay: SignedDuration) -> Timestamp {
+    time.checked_add(delay).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,166 @@
+//! The fake account as the provider reaches it, with the faults that a scenario lays on.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::executor::block_on;
+use jiff::Timestamp;
+use kerf_api::{AmiSelectorTerm, Ec2NodeClass, SecurityGroupSelectorTerm, SubnetSelectorTerm};
+use kerf_aws::calls::{
+    AddRoleToInstanceProfile, AwsApi, AwsError, AwsResult, CreateInstanceProfile, Tags, TerminateInstances,
+};
+use kerf_aws::{Provider, Settings, StartError};
+use kerf_engine::{CloudRequest, CloudResponse};
+use kerf_fake_aws::{Account, AccountConfig, REGION, SharedAccount};
+
+use crate::Options;
+use crate::scenario::{FailCalls, Shortage};
+
+pub(crate) const CLUSTER_NAME: &str = "demo";
+pub(crate) const NODE_ROLE: &str = "KarpenterNodeRole-demo";
+pub(crate) const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
+
+/// What the account's subnets and security group are tagged with.
+pub(crate) fn discovery_tags() -> Tags {
+    Tags::from([("karpenter.sh/discovery".into(), CLUSTER_NAME.into())])
+}
+
+/// Clones share the account and the faults.
+#[derive(Clone)]
+pub(crate) struct Cloud {
+    account: SharedAccount,
+    faults: Arc<Mutex<Faults>>,
+}
+
+#[derive(Default)]
+struct Faults {
+    shortages: Vec<kerf_fake_aws::Shortage>,
+    /// Error codes, by the name of the method.
+    failing: BTreeMap<&'static str, String>,
+}
+
+macro_rules! fallible {
+    ($($method:ident($request:ty) -> $response:ty;)*) => {
+        const METHODS: &[&str] = &[$(stringify!($method)),*];
+
+        impl AwsApi for Cloud {
+            $(async fn $method(&self, request: $request) -> AwsResult<$response> {
+                self.injected_failure(stringify!($method))?;
+                self.account.$method(request).await
+            })*
+        }
+    };
+}
+
+kerf_aws::with_aws_calls!(fallible);
+
+impl Cloud {
+    pub fn new(options: &Options, now: Timestamp) -> Self {
+        let config = AccountConfig {
+            boot_delay: options.boot_delay.0,
+            seed: options.seed,
+            ..AccountConfig::new(CLUSTER_NAME, options.catalog.clone())
+        };
+        Self { account: SharedAccount::new(Account::new(config, now)), faults: Arc::default() }
+    }
+
+    pub fn account(&self) -> MutexGuard<'_, Account> {
+        self.account.lock()
+    }
+
+    pub fn set_time(&self, now: Timestamp) {
+        self.account.set_now(now);
+    }
+
+    pub fn provider(&self, min_values_best_effort: bool) -> Result<Provider<Self>, StartError> {
+        let settings = Settings {
+            cluster_name: CLUSTER_NAME.into(),
+            region: REGION.into(),
+            kubernetes_version: self.account().config().kubernetes_version.clone(),
+            min_values_best_effort,
+            ..Settings::default()
+        };
+        block_on(Provider::start(self.clone(), settings, self.account.now()))
+    }
+
+    pub fn serve(&self, provider: &Provider<Self>, mut request: CloudRequest) -> CloudResponse {
+        if let CloudRequest::ResolveClass(class) | CloudRequest::Launch { class, .. } = &mut request {
+            self.localise(Arc::make_mut(class));
+        }
+        block_on(provider.serve(request, self.account.now()))
+    }
+
+    /// A user's class names things in the user's account, which are taken to exist: its selectors find
+    /// this account's, and its role or profile is made here. No selector is part of the class's hash.
+    fn localise(&self, class: &mut Ec2NodeClass) {
+        let (now, mut account) = (self.account.now(), self.account());
+        if class.alias().is_none() {
+            let version = &account.config().kubernetes_version;
+            let images = format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-2023");
+            let term = |arch| AmiSelectorTerm {
+                ssm_parameter: Some(format!("{images}/{arch}/standard/recommended/image_id")),
+                ..Default::default()
+            };
+            class.spec.ami_selector_terms = ["x86_64", "arm64"].map(term).into();
+        }
+        let spec = &mut class.spec;
+        spec.subnet_selector_terms =
+            vec![SubnetSelectorTerm { tags: discovery_tags(), ..Default::default() }];
+        spec.security_group_selector_terms =
+            vec![SecurityGroupSelectorTerm { tags: discovery_tags(), ..Default::default() }];
+        if let Some(role) = &spec.role {
+            account.add_role(role);
+        }
+        if let Some(name) = &spec.instance_profile {
+            let create =
+                CreateInstanceProfile { instance_profile_name: name.clone(), path: None, tags: Tags::new() };
+            let add_role =
+                AddRoleToInstanceProfile { instance_profile_name: name.clone(), role_name: NODE_ROLE.into() };
+            // From the second time on it exists. A name that IAM refuses shows in the class's status.
+            let _ = (account.create_instance_profile(&create, now))
+                .and_then(|_| account.add_role_to_instance_profile(&add_role, now));
+        }
+    }
+
+    /// Returns the instance's id.
+    pub fn terminate(&self, provider_id: &str) -> Result<String, String> {
+        let id = provider_id.rsplit('/').next().unwrap_or_default().to_owned();
+        let request = TerminateInstances { instance_ids: vec![id.clone()] };
+        let terminated = self.account().terminate_instances(&request, self.account.now());
+        terminated.map(|_| id).map_err(|error| error.to_string())
+    }
+
+    pub fn add_shortage(&self, shortage: &Shortage) {
+        let Shortage { instance_type, zone, capacity_type } = shortage.clone();
+        let mut faults = self.faults();
+        faults.shortages.push(kerf_fake_aws::Shortage { instance_type, zone, capacity_type });
+        self.account().set_shortages(faults.shortages.clone());
+    }
+
+    pub fn fail_calls(&self, FailCalls { action, code }: &FailCalls) -> Result<(), String> {
+        let method = METHODS.iter().find(|method| method.replace('_', "").eq_ignore_ascii_case(action));
+        let method = method.ok_or_else(|| format!("failCalls.action: kerf never calls {action:?}"))?;
+        self.faults().failing.insert(method, code.clone());
+        Ok(())
+    }
+
+    pub fn recover(&self) {
+        *self.faults() = Faults::default();
+        self.account().set_shortages(Vec::new());
+    }
+
+    fn injected_failure(&self, method: &str) -> AwsResult<()> {
+        let Some(code) = self.faults().failing.get(method).cloned() else { return Ok(()) };
+        let status = match code.as_str() {
+            "UnauthorizedOperation" | "AccessDenied" => 403,
+            "InternalError" => 500,
+            "RequestLimitExceeded" | "Unavailable" | "ServiceUnavailable" => 503,
+            _ => 400,
+        };
+        Err(AwsError::service(status, code, "the scenario fails this call"))
+    }
+
+    fn faults(&self) -> MutexGuard<'_, Faults> {
+        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

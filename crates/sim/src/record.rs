@@ -1,0 +1,102 @@
+//! What a simulation leaves behind. Its serialised form is the JSON of `kerf simulate`.
+
+use jiff::SignedDuration;
+use kerf_model::{Price, Resources, SmolStr};
+use serde::{Serialize, Serializer};
+
+use crate::Premises;
+use crate::text::Tone;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub(crate) steps: Vec<StepRecord>,
+    #[serde(flatten)]
+    pub(crate) totals: Totals,
+    #[serde(flatten)]
+    pub(crate) premises: Premises,
+}
+
+impl Record {
+    /// Failed expectations and broken invariants.
+    pub fn findings(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().flat_map(|step| &step.findings).map(String::as_str)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Totals {
+    pub launches: usize,
+    pub terminations: usize,
+    /// Without DaemonSet pods, which move nowhere.
+    pub evictions: usize,
+    pub cost_dollars: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct StepRecord {
+    pub step: String,
+    #[serde(skip)]
+    pub started: SignedDuration,
+    #[serde(rename = "seconds", serialize_with = "seconds")]
+    pub ended: SignedDuration,
+    #[serde(flatten)]
+    pub state: State,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    #[serde(skip)]
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct State {
+    pub nodes: usize,
+    /// Instances without a Node are billed too.
+    #[serde(serialize_with = "dollars")]
+    pub price_per_hour: Price,
+    /// Pods without a node. This count and the next leave out DaemonSet pods.
+    pub pending_pods: usize,
+    pub running_pods: usize,
+    pub fleet: Vec<FleetNode>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct FleetNode {
+    pub name: SmolStr,
+    pub node_claim: Option<SmolStr>,
+    pub instance_type: SmolStr,
+    pub zone: SmolStr,
+    pub capacity_type: SmolStr,
+    #[serde(serialize_with = "dollars")]
+    pub price_per_hour: Price,
+    pub pods: usize,
+    pub daemon_set_pods: usize,
+    #[serde(skip)]
+    pub requested: Resources,
+    #[serde(skip)]
+    pub allocatable: Resources,
+    /// Why it takes no new pods.
+    #[serde(skip)]
+    pub closed: Option<&'static str>,
+}
+
+/// One line of the timeline.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub at: SignedDuration,
+    pub verb: &'static str,
+    /// [`Tone::Faint`] marks a detail, which only a verbose transcript shows.
+    pub tone: Tone,
+    pub text: String,
+}
+
+fn dollars<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(price.dollars_per_hour())
+}
+
+fn seconds<S: Serializer>(duration: &SignedDuration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}

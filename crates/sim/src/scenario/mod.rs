@@ -1,0 +1,76 @@
+//! Scenario files: what they can say, and how they are read.
+
+mod deploy;
+mod expect;
+mod parse;
+mod steps;
+
+use kerf_engine::Settings;
+use serde::Deserialize;
+
+pub(crate) use self::expect::{Bound, Expectation};
+pub use self::parse::Loader;
+pub use self::steps::Span;
+pub(crate) use self::steps::{FailCalls, InFlight, Moment, Shortage, Step, Stop, Tally, Target};
+use crate::Manifest;
+
+/// Steps to play in order, with every file that they name already read.
+#[derive(Clone, Debug, Default)]
+pub struct Scenario {
+    pub(crate) origin: String,
+    pub(crate) settings: ScenarioSettings,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Scenario {
+    /// Lets the starting state run until nothing more changes.
+    pub fn settle() -> Self {
+        Self { origin: "the starting state".into(), steps: vec![Step::Settle], ..Self::default() }
+    }
+
+    /// Every object that some step applies.
+    pub(crate) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.steps.iter().flat_map(|step| match step {
+            Step::Apply(manifests) => manifests.as_slice(),
+            _ => &[],
+        })
+    }
+}
+
+/// The flags of `kerf run` that change decisions, and how this cluster's machines behave.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct ScenarioSettings {
+    disable_steering: bool,
+    min_values_policy: MinValuesPolicy,
+    preference_policy: PreferencePolicy,
+    /// How many EBS volumes each new node's CSINode allows.
+    pub attach_limit: Option<u32>,
+    /// From a node's being ready to its advertising GPUs and other devices.
+    pub device_delay: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+enum MinValuesPolicy {
+    #[default]
+    Strict,
+    BestEffort,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+enum PreferencePolicy {
+    #[default]
+    Respect,
+    Ignore,
+}
+
+impl ScenarioSettings {
+    pub fn engine(&self) -> Settings {
+        Settings {
+            steer: !self.disable_steering,
+            relax_min_values: self.min_values_policy == MinValuesPolicy::BestEffort,
+            ignore_preferences: self.preference_policy == PreferencePolicy::Ignore,
+            ..Settings::default()
+        }
+    }
+}

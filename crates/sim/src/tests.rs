@@ -1,0 +1,101 @@
+//! Plays every file in `scenarios/`, and compares its transcript with the one that is checked in.
+//!
+//! `SCENARIO=drain` plays only the files whose names hold that word, and `INSTA_UPDATE=always` rewrites
+//! the transcripts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use crate::text::Palette;
+use crate::{InputError, Manifest, Options, Record, Scenario, simulate};
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios")
+}
+
+fn load(path: &str) -> Result<Vec<Manifest>, InputError> {
+    Manifest::read(path, &fs::read(folder().join(path)).map_err(|error| InputError::new(path, error))?)
+}
+
+fn play(name: &str, text: &[u8], start: Vec<Manifest>, seed: u64) -> Result<Record, InputError> {
+    let scenario = Scenario::parse(name, text, &load)?;
+    simulate(start, &scenario, &Options { seed, ..Options::default() })
+}
+
+fn play_steps(steps: &str, start: Vec<Manifest>, seed: u64) -> Result<Record, InputError> {
+    play("s.yaml", format!("{{kind: Scenario, version: 1, steps: [{steps}]}}").as_bytes(), start, seed)
+}
+
+fn check(file: &str) {
+    let record = play(file, &fs::read(folder().join(file)).unwrap(), Vec::new(), 0).unwrap();
+    let transcript = record.transcript(Palette::default(), true);
+    insta::with_settings!(
+        {snapshot_path => folder().join("transcripts"), prepend_module_to_snapshot => false, omit_expression => true},
+        { insta::assert_snapshot!(file.trim_end_matches(".yaml"), transcript) }
+    );
+    assert_eq!(record.findings().collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn every_scenario_meets_its_expectations_and_matches_its_transcript() {
+    let word = std::env::var("SCENARIO").unwrap_or_default();
+    let names =
+        fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let files: Vec<_> = names.filter(|name| name.ends_with(".yaml") && name.contains(&word)).collect();
+    assert!(!files.is_empty(), "no scenario's name holds {word:?}");
+
+    let (files, failed) = (Mutex::new(files), Mutex::new(Vec::new()));
+    let next = || files.lock().unwrap().pop();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(file) = next() {
+                    if std::panic::catch_unwind(|| check(&file)).is_err() {
+                        failed.lock().unwrap().push(file);
+                    }
+                }
+            });
+        }
+    });
+    assert_eq!(failed.into_inner().unwrap(), [""; 0], "these scenarios failed");
+}
+
+#[test]
+fn a_seed_fixes_every_byte() {
+    let steps = "apply: [shared/m5-large.yaml, shared/tight.yaml], restart: {at: launch}, wait: 1m";
+    let run = |seed| play_steps(steps, Vec::new(), seed).unwrap().transcript(Palette::default(), true);
+    let first = run(1);
+    assert_eq!(first, run(1));
+    assert_ne!(first, run(2));
+}
+
+#[test]
+fn a_failed_expectation_is_a_finding_that_names_its_step() {
+    let record =
+        play_steps("deploy: {name: web}, expect: {pendingPods: 1, nodes: {min: 1}}", Vec::new(), 0).unwrap();
+    assert_eq!(record.findings().collect::<Vec<_>>(), ["s.yaml: step 2: expected nodes at least 1, found 0"]);
+    assert_eq!(record.premises.assumed.len(), 2, "a NodePool and its class");
+}
+
+#[test]
+fn a_step_on_nothing_is_an_error_that_says_what_there_is() {
+    let error =
+        play_steps("deploy: {name: web}, scale: {deployment: wbe, replicas: 1}", Vec::new(), 0).unwrap_err();
+    assert_eq!(error.to_string(), "s.yaml: step 2: there is no Deployment wbe; there is Deployment web");
+}
+
+#[test]
+fn a_starting_fleet_keeps_its_pods_and_loses_only_its_empty_managed_node() {
+    let record =
+        simulate(load("shared/fleet.yaml").unwrap(), &Scenario::settle(), &Options::default()).unwrap();
+    let record = json!(record);
+    let fleet = record["steps"][0]["fleet"].as_array().unwrap();
+    let pods: Vec<_> =
+        fleet.iter().map(|node| (node["name"].as_str().unwrap(), node["pods"].as_u64().unwrap())).collect();
+    assert_eq!(pods, [("busy", 1), ("unmanaged", 1)]);
+    assert_eq!(record["steps"][0]["pricePerHour"], 0.192);
+    assert_eq!([&record["launches"], &record["terminations"], &record["evictions"]], [0, 1, 0]);
+}

@@ -1,0 +1,204 @@
+//! The cluster, the cloud and kerf, joined by requests that take virtual time.
+
+mod expect;
+mod machines;
+mod process;
+mod state;
+mod steps;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use kerf_aws::catalog::Catalog;
+use kerf_engine::Settings;
+use kerf_model::SmolStr;
+
+use self::machines::Machines;
+use self::process::{Message, Process};
+use self::timeline::Timeline;
+use crate::cloud::Cloud;
+use crate::cluster::{Cluster, Habits};
+use crate::record::{Record, StepRecord, Totals};
+use crate::scenario::Stop;
+use crate::{InputError, Manifest, Premises, Scenario, Span, assume, inherit};
+
+/// More rounds than this in one instant mean that something asks for no time at all, for ever.
+const MOST_ROUNDS_AN_INSTANT: u32 = 10_000;
+/// Midday on a Monday, for a simulation that is given no time.
+const EPOCH: Timestamp = Timestamp::constant(1_767_614_400, 0);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub catalog: Catalog,
+    /// The file that the catalog came from, unless it is the built-in one.
+    pub catalog_file: Option<String>,
+    /// Without it the clock starts at a fixed time, or when the newest object was created if later.
+    pub now: Option<Timestamp>,
+    pub boot_delay: Span,
+    pub seed: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let boot_delay = Span(SignedDuration::from_secs(40));
+        Self { catalog: Catalog::builtin(), catalog_file: None, now: None, boot_delay, seed: 0 }
+    }
+}
+
+/// Loads the starting state, starts kerf and plays the scenario.
+pub fn simulate(
+    mut start: Vec<Manifest>,
+    scenario: &Scenario,
+    options: &Options,
+) -> Result<Record, InputError> {
+    let mut premises = Premises::new(&options.catalog, options.catalog_file.as_deref());
+    let assumed = assume::missing(start.iter().chain(scenario.manifests()), &mut premises);
+    start.extend(assumed);
+    let now =
+        options.now.unwrap_or_else(|| inherit::newest(&start).map_or(EPOCH, |newest| newest.max(EPOCH)));
+
+    let mut world = World::new(scenario, options, now);
+    world.load(start, &mut premises)?;
+    world.start();
+    let mut steps = Vec::new();
+    for (index, step) in scenario.steps.iter().enumerate() {
+        let started = world.elapsed();
+        let title = world.play(step, &format!("{}: step {}", scenario.origin, index + 1), &mut premises)?;
+        let (entries, findings) = world.timeline.take();
+        steps.push(StepRecord {
+            step: title,
+            started,
+            ended: world.elapsed(),
+            state: world.state(),
+            findings,
+            entries,
+        });
+    }
+    Ok(Record { steps, totals: Totals { cost_dollars: world.cost_dollars(), ..world.totals }, premises })
+}
+
+struct World {
+    began: Timestamp,
+    now: Timestamp,
+    cluster: Cluster,
+    cloud: Cloud,
+    machines: Machines,
+
+    settings: Settings,
+    /// Absent while kerf is down.
+    process: Option<Process>,
+    /// How many processes there have been.
+    starts: u64,
+    start_at: Option<Timestamp>,
+    /// A stop that waits for its moment.
+    ambush: Option<Stop>,
+    /// By time of arrival, then order of sending.
+    in_flight: BTreeMap<(Timestamp, u64), Message>,
+    sent: u64,
+    extra_watch_delay: SignedDuration,
+    /// When the last watch event arrives. Later ones never overtake it.
+    watch_horizon: Timestamp,
+
+    timeline: Timeline,
+    totals: Totals,
+    peak_claims: usize,
+    /// When a claim or an instance last came or went, or a pod was evicted.
+    last_action: Timestamp,
+    /// The reason and message of each event that kerf has published.
+    events: Vec<(SmolStr, String)>,
+}
+
+impl World {
+    fn new(scenario: &Scenario, options: &Options, now: Timestamp) -> Self {
+        let settings = &scenario.settings;
+        let habits = Habits { attach_limit: settings.attach_limit, device_delay: settings.device_delay.0 };
+        Self {
+            began: now,
+            now,
+            cluster: Cluster::new(habits, options.seed, now),
+            cloud: Cloud::new(options, now),
+            machines: Machines::default(),
+            settings: Settings { seed: options.seed, ..settings.engine() },
+            process: None,
+            starts: 0,
+            start_at: None,
+            ambush: None,
+            in_flight: BTreeMap::new(),
+            sent: 0,
+            extra_watch_delay: SignedDuration::ZERO,
+            watch_horizon: now,
+            timeline: Timeline::default(),
+            totals: Totals::default(),
+            peak_claims: 0,
+            last_action: now,
+            events: Vec::new(),
+        }
+    }
+
+    fn elapsed(&self) -> SignedDuration {
+        self.now.duration_since(self.began)
+    }
+
+    /// Jumps from each deadline to the next.
+    fn run_until(&mut self, end: Timestamp) {
+        let mut rounds = 0;
+        while let Some(due) = self.next_deadline().filter(|due| *due <= end) {
+            rounds = if due > self.now { 0 } else { rounds + 1 };
+            if rounds > MOST_ROUNDS_AN_INSTANT {
+                self.timeline.fail("kerf's timer never moves on, so kerf was stopped".into());
+                self.stop(Stop::default());
+                rounds = 0;
+            }
+            self.set_time(due.max(self.now));
+            self.round();
+        }
+        self.set_time(end);
+    }
+
+    fn next_deadline(&self) -> Option<Timestamp> {
+        [
+            self.in_flight.first_key_value().map(|(&(at, _), _)| at),
+            self.process.as_ref().and_then(Process::next_timer),
+            self.start_at,
+            self.cluster.next_timer(),
+            self.cloud.account().next_machine_event(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+        self.cluster.set_time(now);
+        self.cloud.set_time(now);
+        self.timeline.set_time(self.elapsed());
+    }
+
+    /// Does all that is due now.
+    fn round(&mut self) {
+        if self.start_at.is_some_and(|at| at <= self.now) {
+            self.start();
+        }
+        let mut heard = false;
+        while let Some(arrived) = self.in_flight.first_entry().filter(|entry| entry.key().0 <= self.now) {
+            let message = arrived.remove();
+            heard |= self.deliver(message);
+        }
+        self.react();
+        self.poll_engine(heard);
+    }
+
+    /// Lets the machines and Kubernetes' own controllers finish, which takes them no time.
+    fn react(&mut self) {
+        self.poll_machines();
+        self.cluster.settle();
+        self.peak_claims = self.peak_claims.max(self.cluster.claim_count());
+        for happening in self.cluster.take_happenings() {
+            self.timeline.happened(happening, &self.cluster);
+        }
+        let events = self.cluster.take_watch_events();
+        self.send_watch_events(events);
+    }
+}

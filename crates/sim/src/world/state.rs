@@ -1,0 +1,38 @@
+//! The fleet and its pods in figures.
+
+use kerf_model::label;
+
+use super::World;
+use crate::record::{FleetNode, State};
+
+impl World {
+    pub(super) fn state(&self) -> State {
+        let billed = self.billed();
+        let fleet = self.cluster.node_uses().map(|node| {
+            let label = |key| node.view.labels.get(key).cloned().unwrap_or_default();
+            FleetNode {
+                name: node.view.name.clone(),
+                node_claim: Some(self.cluster.alias(&node.view.name))
+                    .filter(|claim| *claim != node.view.name),
+                instance_type: label(label::INSTANCE_TYPE),
+                zone: label(label::ZONE),
+                capacity_type: label(label::CAPACITY_TYPE),
+                price_per_hour: billed.get(node.provider_id).copied().unwrap_or_default(),
+                pods: node.pods,
+                daemon_set_pods: node.daemons,
+                requested: node.requested,
+                allocatable: node.view.allocatable.clone(),
+                closed: node.closed,
+            }
+        });
+        let fleet: Vec<_> = fleet.collect();
+        let (pending_pods, running_pods) = self.cluster.pod_counts();
+        State {
+            nodes: fleet.len(),
+            price_per_hour: billed.values().copied().sum(),
+            pending_pods,
+            running_pods,
+            fleet,
+        }
+    }
+}
