@@ -140,35 +140,16 @@ impl<A: AwsApi> Provider<A> {
             generation,
             now,
         };
-        self.look_up(class, &memory, &mut resolution).await;
-        self.note_unsupported_lookups(class, &mut resolution);
-
         let blueprint = Blueprint::of(class, &self.settings);
+        // Both steps create things, which would outlive a class that has just been released.
+        let is_in_use = class.deleted().is_none();
+        if is_in_use {
+            self.look_up(class, &memory, &mut resolution).await;
+            self.note_unsupported_lookups(class, &mut resolution);
+        }
         let types = self.instance_types(class, &resolution.status, blueprint.as_ref().ok(), now);
-        let verdict = match &blueprint {
-            Err(error) => Some(Verdict::Invalid(error.clone())),
-            Ok(blueprint) if resolution.dependencies_are_ready() => {
-                let lifetime = |result: &Result<Verdict, CloudError>| match result {
-                    Ok(Verdict::Valid) => VALIDATION_INTERVAL,
-                    // Somebody may be mending the policy just now.
-                    Ok(Verdict::Invalid(_)) => MINUTE,
-                    Err(_) => VALIDATION_RETRY,
-                };
-                let validation = self.validate(class, &resolution.status, blueprint, &types, now);
-                let verdict = memory
-                    .verdict
-                    .get(validated_part(class, &resolution.status), now, lifetime, validation)
-                    .await;
-                resolution.take(condition::VALIDATION_SUCCEEDED, verdict)
-            }
-            Ok(_) => None,
-        };
-        match verdict {
-            Some(Verdict::Valid) => resolution.set(condition::VALIDATION_SUCCEEDED, True, "", ""),
-            Some(Verdict::Invalid(error)) => {
-                resolution.set(condition::VALIDATION_SUCCEEDED, False, &error.reason, &error.message)
-            }
-            None => {}
+        if is_in_use {
+            self.note_verdict(class, &blueprint, &types, &memory, &mut resolution).await;
         }
 
         let Resolution { mut status, errors, refresh_at, .. } = resolution;
@@ -231,6 +212,42 @@ impl<A: AwsApi> Provider<A> {
         if let Some(profile) = resolution.take(condition::INSTANCE_PROFILE_READY, profile) {
             resolution.status.instance_profile = Some(profile);
             resolution.set(condition::INSTANCE_PROFILE_READY, True, "", "");
+        }
+    }
+
+    async fn note_verdict(
+        &self,
+        class: &Ec2NodeClass,
+        blueprint: &Result<Blueprint, CloudError>,
+        types: &InstanceTypes,
+        memory: &ClassMemory,
+        resolution: &mut Resolution,
+    ) {
+        let now = resolution.now;
+        let verdict = match blueprint {
+            Err(error) => Some(Verdict::Invalid(error.clone())),
+            Ok(blueprint) if resolution.dependencies_are_ready() => {
+                let lifetime = |result: &Result<Verdict, CloudError>| match result {
+                    Ok(Verdict::Valid) => VALIDATION_INTERVAL,
+                    // Somebody may be mending the policy just now.
+                    Ok(Verdict::Invalid(_)) => MINUTE,
+                    Err(_) => VALIDATION_RETRY,
+                };
+                let validation = self.validate(class, &resolution.status, blueprint, types, now);
+                let verdict = memory
+                    .verdict
+                    .get(validated_part(class, &resolution.status), now, lifetime, validation)
+                    .await;
+                resolution.take(condition::VALIDATION_SUCCEEDED, verdict)
+            }
+            Ok(_) => None,
+        };
+        match verdict {
+            Some(Verdict::Valid) => resolution.set(condition::VALIDATION_SUCCEEDED, True, "", ""),
+            Some(Verdict::Invalid(error)) => {
+                resolution.set(condition::VALIDATION_SUCCEEDED, False, &error.reason, &error.message)
+            }
+            None => {}
         }
     }
 

@@ -8,7 +8,7 @@ use kerf_engine::contract::CloudError;
 use super::{Provider, lock, unless};
 use crate::Settings;
 use crate::blueprint::Blueprint;
-use crate::calls::{AwsApi, Cluster, DescribeCluster, DescribeInstanceTypes};
+use crate::calls::{AwsApi, Cluster, DescribeCluster, DescribeInstanceTypes, Filter};
 use crate::error::{call_failed, cloud_error, is_denial};
 use crate::selectors::given;
 
@@ -44,7 +44,9 @@ pub(super) async fn discover(
     now: Timestamp,
 ) -> Result<(String, ClusterFacts), StartError> {
     check(settings).map_err(|advice| StartError(advice.into()))?;
-    let probe = DescribeInstanceTypes { dry_run: true, ..Default::default() };
+    // The filter keeps the answer short on stand-ins for EC2 that ignore a dry run.
+    let filters = vec![Filter::new("instance-type", ["m5.large"])];
+    let probe = DescribeInstanceTypes { filters, dry_run: true, ..Default::default() };
     unless(&["DryRunOperation"], api.describe_instance_types(probe).await).map_err(|error| {
         let failure = call_failed("Unreachable", "ec2:DescribeInstanceTypes", &error);
         StartError(format!("cannot use EC2 in {}: {failure}", settings.region))

@@ -310,3 +310,12 @@ fn a_class_is_released_without_the_right_to_list_profiles() {
     release(&world);
     assert_eq!(profiles(&world), []);
 }
+
+#[test]
+fn a_released_class_keeps_its_prices_and_creates_nothing_anew() {
+    let mut world = World::ready();
+    world.class.metadata.deletion_timestamp = serde_json::from_value(json!(START)).unwrap();
+    release(&world);
+    assert!(!world.resolve().instance_types.get("m5.large").unwrap().offerings.is_empty());
+    assert_eq!((profiles(&world), world.templates()), (vec![], vec![]));
+}
