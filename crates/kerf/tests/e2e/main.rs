@@ -7,5 +7,6 @@ mod bed;
 mod crashes;
 mod drains;
 mod leaders;
+mod moto;
 mod steering;
 mod story;
