@@ -1,10 +1,12 @@
 //! The `kerf` command.
 
 mod crds;
+mod plan;
 #[cfg(feature = "aws")]
 mod run;
 #[cfg(feature = "aws")]
 mod sandbox;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -26,6 +28,10 @@ enum Command {
     /// Run the controller, with Karpenter's flags and variables
     #[cfg(feature = "aws")]
     Run(run::Args),
+    /// Run the controllers on an embedded cluster and cloud, in virtual time
+    Simulate(simulate::Args),
+    /// Show what kerf would do now, for manifests or the live cluster. Changes nothing
+    Plan(plan::Args),
     /// Serve a local stand-in for AWS, whose instances join a real API server as simulated nodes
     #[cfg(feature = "aws")]
     Sandbox(sandbox::Args),
@@ -41,6 +47,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         #[cfg(feature = "aws")]
         Command::Sandbox(args) => sandbox::main(args),
+        Command::Simulate(args) => simulate::main(args),
+        Command::Plan(args) => plan::main(args),
         Command::Crds(args) => crds::main(args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "kerf", &mut std::io::stdout());

@@ -1,0 +1,141 @@
+//! A live cluster and its AWS account, read once.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use kerf_api::names::condition::VALIDATION_SUCCEEDED;
+use kerf_api::{ConditionStatus, Ec2NodeClass, Kind, Object};
+use kerf_aws::Provider;
+use kerf_aws::calls::AwsApi;
+use kerf_aws_client::SdkClient;
+use kerf_engine::{CloudAnswer, CloudRequest, KubeError, WatchEvent};
+use kerf_kube::Client;
+use kerf_sim::Still;
+
+use super::read_only::ReadOnly;
+
+/// A list that fails is tried again without end, so one that stays silent this long is given up.
+const PATIENCE: Duration = Duration::from_secs(90);
+/// A plan makes no user data, instance profile or tag, which is all that these two go into.
+const UNUSED: &str = "kerf-plan";
+
+#[derive(clap::Args)]
+#[group(id = "cluster", conflicts_with = "files")]
+pub struct Args {
+    /// The kubeconfig of the live cluster, which is planned for when there is no -f
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in the kubeconfig
+    #[arg(long)]
+    context: Option<String>,
+}
+
+pub fn read(args: &Args, now: Timestamp) -> Result<Still> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let rate = const { NonZeroU32::new(200).unwrap() };
+        let options = kerf_kube::Options {
+            kubeconfig: args.kubeconfig.clone(),
+            context: args.context.clone(),
+            qps: rate,
+            burst: rate,
+        };
+        let kube = Client::new(&options, Arc::new(|_, _| {}))
+            .await
+            .context("no -f was given, so a cluster is needed")?;
+        let kubernetes_version =
+            kube.version().await.context("cannot reach the cluster; -f plans for manifests")?;
+        let mut still = Still::default();
+        list(&kube, &mut still).await?;
+
+        let sdk = SdkClient::from_env().await?;
+        still.premises.prices = format!("AWS, for {}", sdk.region());
+        let settings =
+            kerf_aws::Settings { region: sdk.region().into(), kubernetes_version, ..Default::default() };
+        resolve_classes(sdk, settings, &mut still, now).await?;
+        Ok(still)
+    })
+}
+
+async fn list(kube: &Client, still: &mut Still) -> Result<()> {
+    for kind in Kind::ALL {
+        match kube.check_listable(kind).await {
+            Err(KubeError::NotFound) => {
+                anyhow::bail!("the cluster has no {kind}: install `kerf crds`, or use -f")
+            }
+            checked => checked.with_context(|| format!("cannot list {}", kind.plural()))?,
+        }
+        let (sender, mut events) = tokio::sync::mpsc::channel(1024);
+        tokio::spawn(kube.clone().watch(kind, sender));
+        let (mut objects, mut unreadable, mut attempts) = (Vec::new(), BTreeSet::new(), 0);
+        loop {
+            let event = tokio::time::timeout(PATIENCE, events.recv()).await.ok().flatten();
+            match event
+                .filter(|_| attempts <= 3)
+                .with_context(|| format!("cannot list all {}", kind.plural()))?
+            {
+                WatchEvent::Listing(_) => (objects, attempts) = (Vec::new(), attempts + 1),
+                WatchEvent::Applied(object) => objects.push(object),
+                WatchEvent::Malformed { meta, error, .. } => {
+                    unreadable.insert(format!("{kind} {meta} cannot be read, and is left out: {error}"));
+                }
+                WatchEvent::Deleted { .. } => {}
+                WatchEvent::Listed(_) => break,
+            }
+        }
+        still.objects.extend(objects);
+        still.warnings.extend(unreadable);
+    }
+    Ok(())
+}
+
+/// Looks up each class's subnets, images and instance types, but makes nothing for it.
+pub(super) async fn resolve_classes(
+    api: impl AwsApi,
+    settings: kerf_aws::Settings,
+    still: &mut Still,
+    now: Timestamp,
+) -> Result<()> {
+    let settings = kerf_aws::Settings {
+        cluster_name: UNUSED.into(),
+        cluster_endpoint: Some(format!("https://{UNUSED}.invalid")),
+        disable_dry_run: true,
+        ..settings
+    };
+    let provider = Provider::start(ReadOnly(api), settings, now).await?;
+    let classes = still.objects.iter().filter_map(|object| match object {
+        Object::Ec2NodeClass(class) if class.deleted().is_none() => Some(Ec2NodeClass::clone(class)),
+        _ => None,
+    });
+    for mut class in classes.collect::<Vec<_>>() {
+        // A named profile is taken on trust, where a role would have one made for it.
+        (class.spec.role, class.spec.instance_profile) = (None, Some(UNUSED.into()));
+        let class = Arc::new(class);
+        if let CloudAnswer::Class(mut resolved) =
+            provider.serve(CloudRequest::ResolveClass(class.clone()), now).await?
+        {
+            // Validation takes a launch template and the cluster's name, so the controller's verdict stands.
+            let verdict = class
+                .status
+                .conditions
+                .get(VALIDATION_SUCCEEDED)
+                .filter(|it| it.status == ConditionStatus::False);
+            let (status, message) =
+                verdict.map_or((ConditionStatus::True, ""), |it| (it.status, &it.message));
+            resolved.status.conditions.set(
+                VALIDATION_SUCCEEDED,
+                status,
+                "",
+                message,
+                class.generation(),
+                now,
+            );
+            still.add_class(class.name(), *resolved);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+use kerf_sim::text::Palette;
+use kerf_sim::{Manifest, Options};
+use serde_json::json;
+
+use super::*;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const POOL: &str = include_str!("../../../sim/scenarios/shared/m5.yaml");
+const FLEET: &str = include_str!("../../../sim/scenarios/shared/fleet.yaml");
+
+fn still_of(files: &[&str]) -> Still {
+    let manifests = files.iter().flat_map(|text| Manifest::read("test.yaml", text.as_bytes()).unwrap());
+    Still::of(manifests.collect(), &Options::default(), NOW).unwrap()
+}
+
+fn deployment(name: &str, replicas: u32, cpu: &str) -> String {
+    let containers = json!([{"name": "main", "resources": {"limits": {"cpu": cpu}}}]);
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers}});
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
+        .to_string()
+}
+
+#[test]
+fn pending_pods_get_a_priced_launch_and_one_that_fits_nowhere_a_reason() {
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: api}}";
+    let report =
+        Report::new(still_of(&[POOL, &deployment("api", 1, "3"), &deployment("big", 1, "99"), service]), NOW);
+    let json = json!(report);
+    let launch = &json["launches"][0];
+    assert_eq!([&launch["name"], &launch["instanceType"]], ["default-1", "m5.xlarge"]);
+    assert_eq!((&launch["pods"], &json["pricePerHour"]), (&json!(["default/api-0"]), &json!(0.192)));
+    assert_eq!(json["unschedulable"][0]["pod"], "default/big-0");
+    let text = view::render(&report, Palette::default(), false);
+    for expected in [
+        "Skipped 1 Service.",
+        "Buy 1 node for 1 pod at $0.1920/h ($140.16/month)",
+        " 77%",
+        "No node for 1 pod",
+    ] {
+        assert!(text.contains(expected), "{expected} is not in\n{text}");
+    }
+}
+
+#[test]
+fn an_existing_fleet_takes_the_missing_pod_and_loses_its_empty_node() {
+    let json = json!(Report::new(still_of(&[POOL, FLEET]), NOW));
+    assert_eq!(json["launches"], json!([]));
+    assert_eq!(json["placements"], json!([{"pod": "default/web-0", "node": "unmanaged"}]));
+    let removal =
+        json!({"reason": "Empty", "nodes": ["idle"], "launches": [], "savingPerHour": 0.096, "moves": []});
+    assert_eq!(json["disruptions"], json!([removal]));
+    assert_eq!(json["blocked"][0]["node"], "busy");
+}
+
+#[cfg(feature = "aws")]
+#[test]
+fn resolving_a_live_class_makes_nothing_in_the_account() {
+    use kerf_fake_aws::{Account, AccountConfig, REGION, SharedAccount};
+
+    let account =
+        SharedAccount::new(Account::new(AccountConfig::new("demo", Options::default().catalog), NOW));
+    let mut still =
+        Still { objects: still_of(&[POOL, &deployment("api", 1, "3")]).objects, ..Still::default() };
+    let settings =
+        kerf_aws::Settings { region: REGION.into(), kubernetes_version: "1.34".into(), ..Default::default() };
+    futures::executor::block_on(live::resolve_classes(account.clone(), settings, &mut still, NOW)).unwrap();
+
+    assert_eq!(still.warnings, [""; 0]);
+    assert_eq!(Report::new(still, NOW).launches[0].instance_type, "m5.xlarge");
+    assert_eq!(account.lock().list_instance_profiles(&Default::default(), NOW).unwrap().items, []);
+    assert_eq!(account.lock().describe_launch_templates(&Default::default(), NOW).unwrap().items, []);
+}
