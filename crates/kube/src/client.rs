@@ -55,7 +55,9 @@ impl Client {
         let agent = HeaderValue::from_static(concat!("kerf/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
         Ok(Self {
-            inner: kube::Client::try_from(config).context("setting up the Kubernetes client")?,
+            inner: kube::Client::try_from(config)
+                .map_err(config::flatten)
+                .context("setting up the Kubernetes client")?,
             throttle: Arc::new(Throttle::new(options.qps, options.burst)),
             observer,
             certificate_authority: authority.map(Arc::from),

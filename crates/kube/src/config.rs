@@ -24,20 +24,29 @@ pub struct Options {
 pub(crate) async fn load(options: &Options) -> Result<(kube::Config, Option<Vec<u8>>)> {
     let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     let file = match &options.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path).with_context(|| format!("reading {}", path.display()))?,
+        Some(path) => Kubeconfig::read_from(path).map_err(flatten)?,
         None if !is_set("KUBECONFIG") && options.context.is_none() && is_set("KUBERNETES_SERVICE_HOST") => {
-            let config = kube::Config::incluster().context("reading the pod's service account")?;
+            let config =
+                kube::Config::incluster().map_err(flatten).context("reading the pod's service account")?;
             let authority = config.root_cert_file.as_deref().map(read).transpose()?;
             return Ok((config, authority));
         }
-        None => {
-            Kubeconfig::read().context("no cluster is configured; pass --kubeconfig or set KUBECONFIG")?
-        }
+        None => Kubeconfig::read()
+            .map_err(flatten)
+            .context("no cluster is configured; pass --kubeconfig or set KUBECONFIG")?,
     };
     let authority = certificate_authority(&file, options.context.as_ref())?;
     let choice = KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
-    let config = kube::Config::from_custom_kubeconfig(file, &choice).await.context("using the kubeconfig")?;
+    let config = kube::Config::from_custom_kubeconfig(file, &choice)
+        .await
+        .map_err(flatten)
+        .context("using the kubeconfig")?;
     Ok((config, authority))
+}
+
+/// The library's messages already include their causes, which would otherwise be printed twice.
+pub(crate) fn flatten(error: impl std::error::Error) -> anyhow::Error {
+    anyhow::anyhow!("{error}")
 }
 
 fn certificate_authority(file: &Kubeconfig, context: Option<&String>) -> Result<Option<Vec<u8>>> {

@@ -79,7 +79,7 @@ fn inflate_gets_the_fleet_that_the_simulator_buys_and_gives_it_back() {
         check_metrics(&kerf, launched)?;
         check_log(&kerf)?;
         for (kind, reason) in
-            [("Pod", "Nominated"), ("NodeClaim", "Launched"), ("Node", "DisruptionTerminating")]
+            [("Pod", "Nominated"), ("NodeClaim", "Registered"), ("Node", "DisruptionTerminating")]
         {
             bed.wait_for_event(kind, reason)?;
         }
