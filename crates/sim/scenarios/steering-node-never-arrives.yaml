@@ -6,7 +6,7 @@ steps:
   - neverJoin: 1
   - apply: shared/tight.yaml
   - wait: 3m
-  - expect: {nodes: 2, runningPods: {min: 4}, closedNodes: 0}
+  - expect: {nodes: 2, runningPods: {min: 2}, closedNodes: 0}
   - wait: 20m
   - expect: {runningPods: 6, closedNodes: 0, instances: 3}
   - wait: 30m

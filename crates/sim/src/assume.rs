@@ -54,7 +54,7 @@ pub(crate) fn missing<'a>(
     for manifest in given {
         let spec = &manifest.json["spec"];
         match manifest.kind() {
-            "EC2NodeClass" => drop(classes.insert(manifest.name())),
+            "EC2NodeClass" => classes.extend([manifest.name()]),
             "NodeClaim" => wanted.extend(spec["nodeClassRef"]["name"].as_str()),
             "NodePool" => {
                 has_pool = true;

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use kerf_aws::catalog::Catalog;
 use serde_json::json;
 
 use crate::text::Palette;
@@ -20,9 +21,15 @@ fn load(path: &str) -> Result<Vec<Manifest>, InputError> {
     Manifest::read(path, &fs::read(folder().join(path)).map_err(|error| InputError::new(path, error))?)
 }
 
+fn options(seed: u64) -> Options {
+    let catalog = Catalog::from_csv("catalog.csv", include_str!("../scenarios/shared/catalog.csv")).unwrap();
+    let boot_delay = "40s".parse().unwrap();
+    Options { catalog, catalog_file: Some("shared/catalog.csv".into()), now: None, boot_delay, seed }
+}
+
 fn play(name: &str, text: &[u8], start: Vec<Manifest>, seed: u64) -> Result<Record, InputError> {
     let scenario = Scenario::parse(name, text, &load)?;
-    simulate(start, &scenario, &Options { seed, ..Options::default() })
+    simulate(start, &scenario, &options(seed))
 }
 
 fn play_steps(steps: &str, start: Vec<Manifest>, seed: u64) -> Result<Record, InputError> {
@@ -64,6 +71,16 @@ fn every_scenario_meets_its_expectations_and_matches_its_transcript() {
 }
 
 #[test]
+fn a_users_own_class_finds_what_it_names() {
+    let class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: prod}, spec: {
+        instanceProfile: prod-nodes, amiFamily: AL2023, amiSelectorTerms: [{id: ami-0123456789abcdef0}],
+        subnetSelectorTerms: [{id: subnet-0a1b2c}], securityGroupSelectorTerms: [{tags: {cluster: prod}}]}}";
+    let start = Manifest::read("class.yaml", class.as_bytes()).unwrap();
+    let record = play_steps("deploy: {name: web}, wait: 1m, expect: {runningPods: 1}", start, 0).unwrap();
+    assert_eq!(record.findings().count(), 0, "{}", record.transcript(Palette::default(), true));
+}
+
+#[test]
 fn a_seed_fixes_every_byte() {
     let steps = "apply: [shared/m5-large.yaml, shared/tight.yaml], restart: {at: launch}, wait: 1m";
     let run = |seed| play_steps(steps, Vec::new(), seed).unwrap().transcript(Palette::default(), true);
@@ -89,8 +106,7 @@ fn a_step_on_nothing_is_an_error_that_says_what_there_is() {
 
 #[test]
 fn a_starting_fleet_keeps_its_pods_and_loses_only_its_empty_managed_node() {
-    let record =
-        simulate(load("shared/fleet.yaml").unwrap(), &Scenario::settle(), &Options::default()).unwrap();
+    let record = simulate(load("shared/fleet.yaml").unwrap(), &Scenario::settle(), &options(0)).unwrap();
     let record = json!(record);
     let fleet = record["steps"][0]["fleet"].as_array().unwrap();
     let pods: Vec<_> =

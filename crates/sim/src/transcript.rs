@@ -110,11 +110,11 @@ impl Page {
             self.line(None, &format!("  … and {} more", state.fleet.len() - shown));
         }
         let total = format!(
-            "{} at {}, {} running, {} pending",
+            "{}, {} running, {} pending, {}",
             counted(state.nodes, "node"),
-            state.price_per_hour,
             counted(state.running_pods, "pod"),
             state.pending_pods,
+            state.price_per_hour
         );
         self.line(None, &format!("  {}", self.palette.paint(Tone::Strong, &total)));
         self.blank();

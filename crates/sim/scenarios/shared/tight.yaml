@@ -1,23 +1,23 @@
-# Pods that fill three m5.large to the brim, one big and one small on each. Left alone, kube-scheduler
-# puts the small ones together on the first node, and a big one is left over.
+# Pods that fill three m5.large: the small ones share one, and each big one needs its own. Left alone,
+# kube-scheduler spreads the small ones over all three, and no big one fits.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: a-small}
 spec:
-  replicas: 3
+  replicas: 4
   selector: {matchLabels: {app: small}}
   template:
     metadata: {labels: {app: small}}
     spec:
-      containers: [{name: main, resources: {requests: {cpu: 600m, memory: 128Mi}}}]
+      containers: [{name: main, resources: {requests: {cpu: 450m, memory: 128Mi}}}]
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: b-big}
 spec:
-  replicas: 3
+  replicas: 2
   selector: {matchLabels: {app: big}}
   template:
     metadata: {labels: {app: big}}
     spec:
-      containers: [{name: main, resources: {requests: {cpu: 1300m, memory: 128Mi}}}]
+      containers: [{name: main, resources: {requests: {cpu: 1800m, memory: 128Mi}}}]

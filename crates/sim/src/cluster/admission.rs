@@ -124,9 +124,7 @@ impl Cluster {
                 }
             }
             (None, None) if name.is_empty() => {}
-            (None, None) => {
-                drop(self.assumed.insert(format!("priority 0 for the missing PriorityClass {name}")))
-            }
+            (None, None) => self.assumed.extend([format!("priority 0 for the missing PriorityClass {name}")]),
         }
     }
 

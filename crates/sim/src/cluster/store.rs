@@ -57,8 +57,11 @@ pub(super) struct Stored {
 #[derive(Default)]
 pub(super) struct Store {
     objects: BTreeMap<Key, Stored>,
-    /// By the UID of an owner that still exists.
+    /// By the UID of their owner.
     dependents: BTreeMap<SmolStr, BTreeSet<Key>>,
+    /// The UIDs of what has been removed. An owner that was never here may just have been left out of the
+    /// input, and costs its dependents nothing.
+    departed: BTreeSet<SmolStr>,
 }
 
 impl Store {
@@ -201,8 +204,9 @@ impl Cluster {
         self.read_workload(&key, &json).map_err(invalid)?;
         for owner in owners(&json) {
             self.store.dependents.entry(owner.into()).or_default().insert(key.clone());
+            self.work.extend(self.store.departed.contains(owner).then(|| Work::Collect(key.clone())));
         }
-        self.store.dependents.entry(text(&json["metadata"]["uid"]).into()).or_default();
+
         let born = self.store.get(&key).map_or(version, |old| old.born);
         self.claim_count += usize::from(born == version && key.kind == Kind::NodeClaim.as_str());
         self.store.objects.insert(key.clone(), Stored { json, object: object.clone(), born });
@@ -216,7 +220,9 @@ impl Cluster {
     fn remove(&mut self, key: &Key) {
         let Some(Stored { json, object, .. }) = self.store.objects.remove(key) else { return };
         for owner in owners(&json) {
-            self.store.dependents.get_mut(owner).map(|dependents| dependents.remove(key));
+            if let Some(dependents) = self.store.dependents.get_mut(owner) {
+                dependents.remove(key);
+            }
         }
         self.release_dependents(text(&json["metadata"]["uid"]));
         self.remove_workload(key);
@@ -247,15 +253,14 @@ impl Cluster {
     }
 
     pub(super) fn release_dependents(&mut self, owner: &str) {
+        self.store.departed.insert(owner.into());
         self.work.extend(self.store.dependents.remove(owner).into_iter().flatten().map(Work::Collect));
     }
 
     /// The garbage collector: an object goes once all of its owners have.
     pub(super) fn collect(&mut self, key: &Key) {
         let Some(Stored { json, .. }) = self.store.get(key) else { return };
-        if owners(json).next().is_some()
-            && !owners(json).any(|owner| self.store.dependents.contains_key(owner))
-        {
+        if owners(json).next().is_some() && owners(json).all(|owner| self.store.departed.contains(owner)) {
             self.delete_object(key);
         }
     }

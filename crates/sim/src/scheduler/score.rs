@@ -96,7 +96,11 @@ fn spread(topology: &Topology, nodes: &[&Node]) -> Vec<i64> {
         let scored = values.iter().zip(&crowding).filter_map(|(value, crowding)| crowding.map(|_| value));
         let domains = match spread.topology_key.as_str() {
             label::HOSTNAME => scored.count(),
-            _ => scored.collect::<BTreeSet<_>>().len(),
+            _ => {
+                // Collecting would first sort hundreds of values, for the sake of a few zones.
+                let mut distinct = BTreeSet::new();
+                scored.filter(|value| distinct.insert(*value)).count()
+            }
         };
         let weight = (domains as f64 + 2.0).ln();
         let counts = topology.spread_counts(spread, &own);

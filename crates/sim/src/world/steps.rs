@@ -75,7 +75,7 @@ impl World {
             }
             Step::NeverJoin(count) => {
                 self.machines.to_doom = *count;
-                format!("keep the next {} from joining", counted(*count as usize, "instance"))
+                format!("keep {} from joining", counted(*count as usize, "new instance"))
             }
             Step::DenyPodPatches => {
                 self.cluster.deny_pod_patches(true);

@@ -97,10 +97,11 @@ impl Timeline {
         }
     }
 
+    /// Only warnings. The other events repeat what the timeline says already.
     pub fn event(&mut self, event: &Event, cluster: &Cluster) {
-        let Event { object, reason, message, .. } = event;
+        let Event { object, warning: true, reason, message } = event else { return };
         let name = cluster.alias(&object.name);
-        self.complain(Tone::Faint, "event", format!("{reason} on {:?} {name}: {message}", object.kind));
+        self.complain(Tone::Faint, "event", format!("{reason} on {} {name}: {message}", object.kind));
     }
 
     pub fn report(&mut self, report: Report, cluster: &Cluster) {
@@ -148,8 +149,8 @@ impl Timeline {
                 (Tone::Notice, "remove", format!("{provider_id}: no claim owns it"))
             }
             Report::Failure { controller, object, message } => {
-                let subject = object
-                    .map_or(controller.into(), |it| format!("{:?} {}", it.kind, cluster.alias(&it.name)));
+                let subject =
+                    object.map_or(controller.into(), |it| format!("{} {}", it.kind, cluster.alias(&it.name)));
                 return self.complain(Tone::Bad, "error", format!("{subject}: {message}"));
             }
         };
