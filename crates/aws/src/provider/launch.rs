@@ -30,6 +30,9 @@ use crate::user_data::ClusterAccess;
 
 /// Well beyond the five minutes that a claim is given to launch.
 const ATTEMPT_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
+/// EC2 does not say how long it remembers a client token. For a claim older than this, as after an
+/// outage, an earlier instance is looked for first: it has had time to become visible.
+const TOKEN_TRUST: SignedDuration = SignedDuration::from_mins(5);
 /// How far EC2's clock may be behind the API server's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
@@ -147,7 +150,14 @@ impl<A: AwsApi> Provider<A> {
             Some(Progress::Settled(outcome)) => return Ok(outcome),
             Some(Progress::Unanswered(plan)) => (plan, true),
             None => match self.plan(claim, class, &token, now).await? {
-                Ok(plan) => (Arc::new(plan), false),
+                Ok(plan) => {
+                    if claim.created().duration_until(now) > TOKEN_TRUST
+                        && let Some(outcome) = self.adopt(claim, &plan.context).await?
+                    {
+                        return Ok(outcome);
+                    }
+                    (Arc::new(plan), false)
+                }
                 Err(outcome) => return Ok(outcome),
             },
         };

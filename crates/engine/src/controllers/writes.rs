@@ -4,7 +4,7 @@
 //! without that it could put back a taint, finalizer or condition that someone has just removed.
 
 use kerf_api::objects::Node;
-use kerf_api::{Conditions, Ec2NodeClass, NodeClaim, NodePool, ObjectMeta, Taint};
+use kerf_api::{ConditionStatus, Conditions, Ec2NodeClass, NodeClaim, NodePool, ObjectMeta, Taint};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -14,6 +14,7 @@ use crate::store::{Identified, reference};
 
 /// One of Karpenter's custom resources.
 pub(super) trait Custom: Identified {
+    const READY_PREREQUISITES: &[&str];
     fn metadata(&self) -> &ObjectMeta;
     fn status(&self) -> &impl Serialize;
     fn conditions(&self) -> &Conditions;
@@ -22,6 +23,8 @@ pub(super) trait Custom: Identified {
 macro_rules! custom {
     ($($type:ty),+) => {$(
         impl Custom for $type {
+            const READY_PREREQUISITES: &[&str] = <$type>::READY_PREREQUISITES;
+
             fn metadata(&self) -> &ObjectMeta {
                 &self.metadata
             }
@@ -58,9 +61,13 @@ pub(super) fn status<T: Custom>(current: &T, wanted: &T) -> Option<Step> {
     let patch = versioned(current, json!({ "status": status }));
     let mut step = Step::kube(KubeRequest::PatchStatus { object: reference(current), patch });
     for new in wanted.conditions() {
-        if let Some(old) = current.conditions().get(&new.type_).filter(|old| old.status != new.status) {
+        // The prerequisites of `Ready` are Unknown until they are first written.
+        let unwritten =
+            T::READY_PREREQUISITES.contains(&new.type_.as_str()).then_some(ConditionStatus::Unknown);
+        let old = current.conditions().get(&new.type_).map(|old| old.status).or(unwritten);
+        if let Some(old) = old.filter(|&old| old != new.status) {
             let detail = if new.message.is_empty() { &new.reason } else { &new.message };
-            let message = format!("{} went from {} to {}: {detail}", new.type_, old.status, new.status);
+            let message = format!("{} went from {old} to {}: {detail}", new.type_, new.status);
             step = step.then_event(Event::normal(reference(current), &new.type_, message));
         }
     }

@@ -9,7 +9,7 @@ use kerf_api::names::condition::INSTANCE_TERMINATING;
 use kerf_api::names::{annotation, finalizer};
 use kerf_model::SmolStr;
 
-use super::{Memory, VISIBILITY_DELAY, launched_by};
+use super::{Memory, VISIBILITY_DELAY, launched_by, mark};
 use crate::contract::{CloudAnswer, CloudRequest, InstanceState, Report};
 use crate::controllers::{Context, Step, nodes, termination, writes};
 
@@ -69,11 +69,8 @@ impl Memory {
                     None => CloudRequest::FindInstances(claim.clone()),
                 });
             };
-            let mut wanted = (**claim).clone();
-            if instance.is_some() {
-                wanted.set_condition(INSTANCE_TERMINATING, True, "", "", cx.now);
-            }
-            return writes::status(&**claim, &wanted).unwrap_or(Step::WaitUntil(next_call));
+            let marked = instance.and_then(|_| mark(claim, INSTANCE_TERMINATING, True, "", "", cx));
+            return marked.unwrap_or(Step::WaitUntil(next_call));
         }
 
         let took = claim.deleted().map_or(SignedDuration::ZERO, |deleted| cx.now.duration_since(deleted));

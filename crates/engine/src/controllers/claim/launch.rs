@@ -21,6 +21,8 @@ use crate::store::reference;
 
 /// Absent for the first attempt, number 0.
 pub(super) const ATTEMPT: &str = "kerf.dev/launch-attempt";
+/// How long a new process has for a claim whose time ran out while no kerf was running.
+const RECOVERY_TIME: SignedDuration = SignedDuration::from_mins(1);
 const MAX_MESSAGE_BYTES: usize = 300;
 
 #[derive(Default)]
@@ -102,7 +104,8 @@ impl Memory {
         if let Some(launched) = &self.launch.launched {
             return record(claim, launched, cx);
         }
-        let timeout = claim.created() + LAUNCH_TIMEOUT;
+        // After an outage, the claim may well have an instance that only needs asking after.
+        let timeout = (claim.created() + LAUNCH_TIMEOUT).max(cx.shared.started + RECOVERY_TIME);
         if cx.now >= timeout {
             return self.time_out(claim, "launch_timeout", "no instance was launched within 5 minutes", cx);
         }

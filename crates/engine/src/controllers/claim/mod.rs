@@ -9,9 +9,9 @@ mod upkeep;
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_api::NodeClaim;
 use kerf_api::names::condition::{INITIALIZED, LAUNCHED, REGISTERED};
 use kerf_api::names::{annotation, finalizer};
+use kerf_api::{ConditionStatus, NodeClaim};
 use kerf_model::SmolStr;
 
 pub(super) use self::finalize::{deadline, is_gone};
@@ -109,6 +109,23 @@ impl Memory {
 /// Deletes a claim of kerf's own accord.
 pub(super) fn remove(claim: &NodeClaim, reason: &'static str, message: String, cx: &Context) -> Step {
     writes::delete(claim).then_report(Report::Disrupted { claim: cx.shared.facts(claim), reason, message })
+}
+
+/// Sets a condition on a deleted claim, if it differs.
+pub(super) fn mark(
+    claim: &NodeClaim,
+    type_: &str,
+    status: ConditionStatus,
+    reason: &str,
+    message: &str,
+    cx: &Context,
+) -> Option<Step> {
+    let mut wanted = claim.clone();
+    // Deletion raises the generation, which must not make a claim that was ready look otherwise.
+    for held in NodeClaim::READY_PREREQUISITES.iter().filter(|held| claim.status.conditions.is_true(held)) {
+        wanted.status.conditions.set_true(held, claim.generation(), cx.now);
+    }
+    wanted.set_condition(type_, status, reason, message, cx.now).then(|| writes::status(claim, &wanted))?
 }
 
 /// No earlier than the launch of the claim's instance.

@@ -10,7 +10,7 @@ use kerf_api::objects::Node;
 use kerf_model::{label, taint_key};
 use serde_json::json;
 
-use super::{Memory, REGISTRATION_TIMEOUT};
+use super::{LAUNCH_TIMEOUT, Memory, REGISTRATION_TIMEOUT, launched_by};
 use crate::contract::{Event, Report};
 use crate::controllers::{Context, Step, nodes, pool, steering, writes};
 use crate::store::reference;
@@ -48,7 +48,9 @@ impl Memory {
                 wanted.set_condition(REGISTERED, False, "MultipleNodesFound", message, cx.now);
             }
         }
-        let timeout = claim.created() + REGISTRATION_TIMEOUT;
+        // An instance that was launched late, after an outage, gets as long to boot as any other.
+        let boot_time = REGISTRATION_TIMEOUT - LAUNCH_TIMEOUT;
+        let timeout = (claim.created() + REGISTRATION_TIMEOUT).max(launched_by(claim) + boot_time);
         if cx.now >= timeout {
             return self.time_out(claim, "registration_timeout", "no Node joined within 15 minutes", cx);
         }

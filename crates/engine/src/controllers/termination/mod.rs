@@ -9,7 +9,7 @@ mod eviction;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_api::ConditionStatus::{self, False, True, Unknown};
+use kerf_api::ConditionStatus::{False, True, Unknown};
 use kerf_api::names::condition::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use kerf_api::names::finalizer;
 use kerf_api::objects::{Node, Object, PersistentVolumeClaim};
@@ -19,6 +19,7 @@ use serde_json::json;
 
 use self::drain::Drain;
 pub(super) use self::eviction::{delete_pod, evict};
+use super::claim::mark;
 use super::{Context, Key, Step, claim, nodes, pods, writes};
 use crate::contract::{CloudAnswer, CloudRequest, Event, KubeAnswer, KubeRequest, Report};
 use crate::store::{Name, Store, reference};
@@ -90,7 +91,7 @@ impl Termination {
                 (_, step) => step,
             };
         }
-        if let Some(step) = claim.and_then(|claim| set(claim, INSTANCE_TERMINATING, True, "", "", cx)) {
+        if let Some(step) = claim.and_then(|claim| mark(claim, INSTANCE_TERMINATING, True, "", "", cx)) {
             return step;
         }
         match &node.provider_id {
@@ -139,7 +140,7 @@ impl Memory {
             let times = drain.next_change().into_iter().chain([settled_at, cx.now + REMINDER]);
             let wait = Step::wait_for(times.filter(|&time| cx.now < time));
             let marked = claim
-                .and_then(|claim| set(claim, DRAINED, Unknown, "Draining", "pods are leaving the node", cx));
+                .and_then(|claim| mark(claim, DRAINED, Unknown, "Draining", "pods are leaving the node", cx));
             return Some(marked.unwrap_or(wait));
         }
         if !self.confirmed_empty {
@@ -149,14 +150,14 @@ impl Memory {
             });
         }
         if let Some(claim) = claim
-            && let Some(step) = set(claim, DRAINED, True, "", "", cx)
+            && let Some(step) = mark(claim, DRAINED, True, "", "", cx)
         {
             return Some(step.then_report(Report::Drained { claim: cx.shared.facts(claim) }));
         }
 
         let attached = awaited_volumes(node, cx.store, cx.now);
         let detached = |status, reason, message: &str, cx: &Context| {
-            claim.and_then(|claim| set(claim, VOLUMES_DETACHED, status, reason, message, cx))
+            claim.and_then(|claim| mark(claim, VOLUMES_DETACHED, status, reason, message, cx))
         };
         if attached.is_empty() {
             return detached(True, "", "", cx);
@@ -169,18 +170,6 @@ impl Memory {
         let wait = Step::wait_for(deadline.into_iter().chain([cx.now + REMINDER]));
         Some(detached(Unknown, "AwaitingVolumeDetachment", &message, cx).unwrap_or(wait))
     }
-}
-
-fn set(
-    claim: &NodeClaim,
-    type_: &str,
-    status: ConditionStatus,
-    reason: &str,
-    message: &str,
-    cx: &Context,
-) -> Option<Step> {
-    let mut wanted = claim.clone();
-    wanted.set_condition(type_, status, reason, message, cx.now).then(|| writes::status(claim, &wanted))?
 }
 
 pub(super) fn disrupted_taints(node: &Node) -> Vec<Taint> {
