@@ -49,7 +49,10 @@ fn admit_over(mut object: Value, old: Option<&Value>) -> Result<Value, Errors> {
     faults.extend(structure::default_and_check(&admission.schema, &admission.patterns, &mut object));
     // The rules take the types and required fields for granted.
     Errors::check(faults)?;
-    Errors::check(admission.broken_rules(&object, old))?;
+    // They are all about the spec, and cost far more than the rest. Most writes leave the spec alone.
+    if old.is_none_or(|old| old["spec"] != object["spec"]) {
+        Errors::check(admission.broken_rules(&object, old))?;
+    }
     Ok(object)
 }
 
