@@ -96,6 +96,7 @@ fn parse(file: &str, text: &str, with_zones: bool) -> Result<Catalog, CatalogErr
         problem,
     };
     let mut reader = ReaderBuilder::new()
+        .delimiter(delimiter(text))
         .has_headers(false)
         .flexible(true)
         .comment(Some(b'#'))
@@ -106,9 +107,14 @@ fn parse(file: &str, text: &str, with_zones: bool) -> Result<Catalog, CatalogErr
         .map(|record| record.map_err(|cause| error(cause.position(), cause.to_string())))
         .filter(|record| !record.as_ref().is_ok_and(|record| record.iter().all(str::is_empty)));
 
-    let header = records.next().transpose()?.unwrap_or_default();
-    let columns: BTreeMap<_, _> = header.iter().enumerate().map(|(index, name)| (name, index)).collect();
-    if let Some(missing) = REQUIRED_COLUMNS.iter().find(|name| !columns.contains_key(*name)) {
+    // A title, or Excel's `sep=` line, may come first.
+    let is_header =
+        |record: &StringRecord| record.iter().any(|name| REQUIRED_COLUMNS.contains(&&*column_name(name)));
+    let header =
+        records.find(|record| record.as_ref().map_or(true, is_header)).transpose()?.unwrap_or_default();
+    let columns: BTreeMap<_, _> =
+        header.iter().enumerate().map(|(index, name)| (column_name(name), index)).collect();
+    if let Some(missing) = REQUIRED_COLUMNS.iter().find(|name| !columns.contains_key(**name)) {
         let problem = format!("no column {missing}; a catalog needs {}", REQUIRED_COLUMNS.join(", "));
         return Err(error(header.position(), problem));
     }
@@ -135,6 +141,18 @@ fn parse(file: &str, text: &str, with_zones: bool) -> Result<Catalog, CatalogErr
     Ok(Catalog { entries: entries.into(), date })
 }
 
+fn column_name(heading: &str) -> String {
+    heading.to_ascii_lowercase().replace(' ', "_")
+}
+
+/// Spreadsheets choose by their locale. The header shows which they chose.
+fn delimiter(text: &str) -> u8 {
+    let mut lines = text.split(['\n', '\r']).filter(|line| !line.starts_with('#'));
+    let header = lines.find(|line| column_name(line).contains("vcpu")).unwrap_or_default();
+    let uses = |delimiter: &u8| header.bytes().filter(|byte| byte == delimiter).count();
+    [b'\t', b';', b','].into_iter().max_by_key(uses).unwrap_or(b',')
+}
+
 /// The reader places a record where the one before it ended, so blank lines and comments may lie between.
 fn line_at(text: &str, offset: usize) -> usize {
     let (before, after) = text.split_at_checked(offset).unwrap_or((text, ""));
@@ -143,7 +161,7 @@ fn line_at(text: &str, offset: usize) -> usize {
 }
 
 struct Row<'a> {
-    columns: &'a BTreeMap<&'a str, usize>,
+    columns: &'a BTreeMap<String, usize>,
     record: &'a StringRecord,
 }
 
@@ -246,7 +264,8 @@ impl Row<'_> {
         valid: fn(&T) -> bool,
     ) -> Result<Option<T>, String> {
         let Some(text) = self.text(column) else { return Ok(None) };
-        let value = text.parse().ok().filter(valid);
+        // Data frames write whole numbers with a point.
+        let value = text.parse().ok().or_else(|| text.strip_suffix(".0")?.parse().ok()).filter(valid);
         value.map(Some).ok_or_else(|| format!("column {column}: expected {wanted}, found {text:?}"))
     }
 
@@ -318,6 +337,17 @@ mod tests {
         let [entry] = catalog.entries() else { panic!("{catalog:?}") };
         assert_eq!((entry.info.default_vcpus, entry.info.gpus[0].manufacturer.as_str()), (4, "NVIDIA"));
         assert!(entry.is_offered_in("us-east-1c"));
+    }
+
+    #[test]
+    fn other_delimiters_headings_and_a_title_are_read() {
+        let text =
+            "Our prices\nName,Arch,vCPU,Memory MiB,ENIs,IPv4 per ENI,Price\na.b,amd64,2.0,4096,3,10,0.1\n";
+        for delimiter in [",", ";", "\t"] {
+            let catalog = Catalog::from_csv("types.csv", &text.replace(',', delimiter)).unwrap();
+            let info = &catalog.get("a.b").unwrap().info;
+            assert_eq!((info.default_vcpus, info.memory_mib), (2, 4096));
+        }
     }
 
     #[test]

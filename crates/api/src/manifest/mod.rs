@@ -79,6 +79,13 @@ fn collect(
         _ => Err(refuse(FieldError::new(format!("{path}{field}"), "is required"))),
     };
     let (kind, api_version) = (required("kind")?, required("apiVersion")?);
+    // No API server has such a kind, so it must not be skipped as somebody else's.
+    if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(refuse(FieldError::new(
+            format!("{path}kind"),
+            format_args!("{kind:?} is not the name of a kind"),
+        )));
+    }
 
     if let Some(item_kind) =
         kind.strip_suffix("List").filter(|_| kind == "List" || value.get("items").is_some())

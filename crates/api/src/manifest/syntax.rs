@@ -56,7 +56,11 @@ fn decode(bytes: &[u8]) -> Result<String, SyntaxError> {
         })?,
     };
     // Files joined with `cat` have a byte-order mark where each began.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\n\u{feff}", "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace("\n\u{feff}", "\n"))
 }
 
 fn newlines(bytes: &[u8]) -> usize {

@@ -48,10 +48,17 @@ fn files_saved_on_windows_read_the_same() {
     let text = format!("\u{feff}{}", TWO_OBJECTS.replace('\n', "\r\n"));
     let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    for bytes in [text.as_bytes(), &little, &big, &little[2..]] {
+    let returns = TWO_OBJECTS.replace('\n', "\r");
+    for bytes in [text.as_bytes(), returns.as_bytes(), &little, &big, &little[2..]] {
         assert_eq!(read("f", bytes).unwrap(), expected);
     }
     assert_eq!(read("f", b"a: b\nc: \xe9").unwrap_err().to_string(), "f:2: is not UTF-8 or UTF-16 text");
+}
+
+#[test]
+fn a_kind_that_cannot_exist_is_refused_rather_than_skipped() {
+    let error = read("f", b"{apiVersion: apps/v1, kind: Deployment.}").unwrap_err();
+    assert_eq!(error.to_string(), "f:1: kind: \"Deployment.\" is not the name of a kind");
 }
 
 #[test]

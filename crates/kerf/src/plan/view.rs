@@ -104,7 +104,7 @@ impl Page {
         if bound > Price::ZERO {
             let above = (price.dollars_per_hour() / bound.dollars_per_hour() - 1.0) * 100.0;
             self.lines.push(format!(
-                "  That is {above:.1}% above the lower bound of {bound}, which no fleet can beat."
+                "  That is {above:.1}% above the lower bound of {bound}, which no fleet for these pods can beat."
             ));
         }
     }

@@ -29,7 +29,11 @@ pub struct Input {
 impl Input {
     pub fn manifests(&self) -> Result<Vec<Manifest>, InputError> {
         let lists: Result<Vec<_>, _> = self.files.iter().map(|path| self.load(path)).collect();
-        Ok(lists?.into_iter().flatten().collect())
+        let manifests: Vec<_> = lists?.into_iter().flatten().collect();
+        if manifests.is_empty() && !self.files.is_empty() {
+            return Err(InputError::new("-f", "holds no objects; did the command that wrote it fail?"));
+        }
+        Ok(manifests)
     }
 
     /// As with kubectl, a folder stands for the manifests directly in it.
