@@ -34,6 +34,16 @@ pub use scenario::{Loader, Scenario, Span};
 pub use still::Still;
 pub use world::{Options, simulate};
 
+/// Refuses a start so late that the controllers' deadlines would pass the end of time.
+fn check_start(now: Timestamp) -> Result<(), InputError> {
+    const YEAR_9000: Timestamp = Timestamp::constant(221_845_392_000, 0);
+    if now < YEAR_9000 {
+        Ok(())
+    } else {
+        Err(InputError::new("--now", format_args!("{now} is not before the year 9000")))
+    }
+}
+
 /// `time + delay`, or the end of time.
 fn later(time: Timestamp, delay: SignedDuration) -> Timestamp {
     time.checked_add(delay).unwrap_or(Timestamp::MAX)

@@ -24,6 +24,7 @@ pub struct Still {
 
 impl Still {
     pub fn of(mut manifests: Vec<Manifest>, options: &Options, now: Timestamp) -> Result<Self, InputError> {
+        crate::check_start(now)?;
         let mut premises = Premises::new(&options.catalog, options.catalog_file.as_deref());
         manifests.extend(assume::missing(manifests.iter(), &mut premises));
         let (cloud, mut cluster) = (Cloud::new(options, now), Cluster::frozen(now));

@@ -233,7 +233,7 @@ impl Cluster {
         }
         let mut patched = self.json(key);
         json_patch::merge(&mut patched, patch);
-        Manifest::check("", patched).map_err(|error| error.problem)?;
+        kerf_api::manifest::read_value("", 0, patched).map_err(|error| error.faults.to_string())?;
         if patch.get("status").is_some() {
             self.patch(key, patch, Part::Status).map_err(explain)?;
         }

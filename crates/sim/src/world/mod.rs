@@ -58,6 +58,7 @@ pub fn simulate(
     let now =
         options.now.unwrap_or_else(|| inherit::newest(&start).map_or(EPOCH, |newest| newest.max(EPOCH)));
 
+    crate::check_start(now)?;
     let mut world = World::new(scenario, options, now);
     world.load(start, &mut premises)?;
     world.start();
