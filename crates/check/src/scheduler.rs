@@ -27,9 +27,13 @@ pub fn check(
     }
     let nodes: Vec<Vec<&ExistingNode>> = nodes.iter().map(|outcomes| cast.distinct(outcomes)).collect();
     for world in worlds(&nodes) {
-        let mut cluster = Cluster { cast: &cast, nodes: world, bound: cast.bound.clone() };
+        let mut bound = cast.bound.clone();
+        for (node, launched) in world.iter().enumerate().skip(problem.nodes.len()) {
+            cast.daemons_on(launched).for_each(|daemon| *bound[daemon].entry(node).or_default() += 1);
+        }
+        let mut cluster = Cluster { cast: &cast, nodes: world, bound: bound.clone() };
         let stuck = cluster.bind_greedily();
-        cluster.bound = cast.bound.clone();
+        cluster.bound = bound;
         let searchable = cast.planned.len() <= MAX_SEARCHED;
         let bound = stuck.is_none() || (searchable && cluster.search(0, &mut BTreeSet::new()));
         require(bound, Rule::Topology, || {
@@ -89,6 +93,9 @@ impl<'a> Cast<'a> {
                 cast.shapes.len() - 1
             })
         };
+        for daemon in &problem.daemons {
+            number(&mut cast, daemon);
+        }
         for (node, existing) in problem.nodes.iter().enumerate() {
             for (shape, count) in existing.pods.iter().filter(|(_, count)| *count > 0) {
                 let shape = number(&mut cast, shape);
@@ -130,6 +137,13 @@ impl<'a> Cast<'a> {
         term.selects(pod, self.problem.namespaces.get(&pod.namespace).unwrap_or(&Labels::new()))
     }
 
+    /// The shapes of the DaemonSet pods on a new node.
+    fn daemons_on(&self, node: &ExistingNode) -> impl Iterator<Item = usize> {
+        node.pods
+            .iter()
+            .filter_map(|(pod, _)| self.shapes.iter().position(|&shape| std::ptr::eq(shape, &**pod)))
+    }
+
     /// One of each set of outcomes that no rule tells apart.
     fn distinct<'n>(&self, outcomes: &[&'n ExistingNode]) -> Vec<&'n ExistingNode> {
         let mut seen = BTreeSet::new();
@@ -141,7 +155,7 @@ impl<'a> Cast<'a> {
                 );
                 view.extend(required_spreads(shape).map(|spread| spread_domain(spread, shape, node)));
             }
-            view
+            (view, self.daemons_on(node).collect::<Vec<_>>())
         };
         outcomes.iter().copied().filter(|&node| outcomes.len() == 1 || seen.insert(view(node))).collect()
     }

@@ -221,6 +221,12 @@ fn the_anti_affinity_of_a_running_pod_counts() {
 }
 
 #[test]
+fn so_does_that_of_a_daemon_on_a_new_node() {
+    let hermit = PodShape { anti_affinity: vec![term(label::HOSTNAME, "web")], ..PodShape::default() };
+    assert_eq!(verdict(|problem, _| problem.daemons.push(Arc::new(hermit))), Some(Rule::Topology));
+}
+
+#[test]
 fn affinity_needs_a_match_unless_the_pod_is_the_first_of_its_kind() {
     let wanting = |pods: &[usize], app| {
         verdict(|problem, _| {

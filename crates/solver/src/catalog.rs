@@ -68,6 +68,8 @@ pub struct Catalog<'a> {
     pub sites: Vec<&'a Arc<Labels>>,
     pub machines: usize,
     pub daemon_loads: Vec<DaemonLoad>,
+    /// For each DaemonSet, the offers that it runs on.
+    pub daemon_offers: Vec<Bits>,
     pub accounts: Vec<Account>,
     /// The accounts of each pool's limits.
     pub limits: Vec<std::ops::Range<usize>>,
@@ -92,6 +94,7 @@ impl<'a> Catalog<'a> {
             sites: Vec::new(),
             machines: 0,
             daemon_loads: vec![DaemonLoad::default()],
+            daemon_offers: Vec::new(),
             accounts: Vec::new(),
             limits: Vec::new(),
             min_values: Vec::new(),
@@ -224,6 +227,14 @@ impl<'a> Catalog<'a> {
         for daemon in &problem.daemons {
             let mut runs_on = self.matching_any(&template::alternatives(daemon, &[]));
             runs_on &= &self.of_pools(|pool| daemon.first_untolerated(&problem.pools[pool].taints).is_none());
+            self.daemon_offers.push(runs_on.clone());
+            // A claim under `minValues` cannot give up a zone or a type for one DaemonSet's sake.
+            let diverse = &runs_on & &self.of_pools(|pool| !self.min_values[pool].is_empty());
+            if !diverse.is_clear() {
+                let mut machines = Bits::with_capacity(self.machines);
+                machines.extend(diverse.ones().map(|offer| self.offers[offer].machine));
+                runs_on |= &self.filter(&self.all(), |offer| machines.contains(self.offers[offer].machine));
+            }
             let index = alike.iter().position(|(known, _)| *known == runs_on).unwrap_or_else(|| {
                 alike.push((runs_on, DaemonLoad::default()));
                 alike.len() - 1

@@ -52,6 +52,12 @@ pub struct Level {
 }
 
 impl Class<'_> {
+    /// Whether it is in a group without waiting for a member of it.
+    pub fn leads(&self, group: usize) -> bool {
+        let waits = |term: &Term| term.group == group && term.rule == Rule::Affinity;
+        self.member_of.contains(&group) && !self.levels[0].terms.iter().any(waits)
+    }
+
     /// The level without preferences.
     pub fn required(&self) -> &Level {
         &self.levels[self.levels.len() - 1]
@@ -198,6 +204,7 @@ impl<'a> Builder<'a, '_> {
             let selection = self.selections.id(selection);
             let group = self.topology.group(self.problem, self.catalog, selection, key, spread);
             self.topology.groups[group].watched = true;
+            self.topology.groups[group].binding |= required;
             Term { group, rule, required, own: alike.selections.contains(&selection) }
         });
         terms.partition(|term| term.required)

@@ -79,6 +79,6 @@ fn cap_of(scene: &Scene, term: &Term) -> Option<u32> {
         _ if !(group.by_host && group.live) => None,
         Rule::Spread { max_skew, .. } => Some(max_skew),
         Rule::AntiAffinity => Some(term.own.into()),
-        Rule::Affinity => None,
+        Rule::Affinity | Rule::Courtesy { .. } => None,
     }
 }

@@ -19,10 +19,12 @@ pub fn diagnose(ledger: &Ledger, class: &Class) -> Refusal {
     let mut blockers: Vec<_> = pools
         .map(|(index, pool)| {
             let blocker = obstacles(ledger, class, index).err().unwrap_or(Blocker::Unavailable);
-            PoolBlocker { pool: pool.name.clone(), blocker }
+            let rank = (Reverse(blocker.nearness()), class.shape.first_untolerated(&pool.taints).is_some());
+            (rank, PoolBlocker { pool: pool.name.clone(), blocker })
         })
         .collect();
-    blockers.sort_by_key(|one| Reverse(one.blocker.nearness()));
+    blockers.sort_by_key(|(rank, _)| *rank);
+    let blockers: Vec<_> = blockers.into_iter().map(|(_, blocker)| blocker).collect();
     if blockers.is_empty() { Refusal::NoNodePool } else { Refusal::Blocked(blockers) }
 }
 
@@ -34,7 +36,12 @@ fn obstacles(ledger: &Ledger, class: &Class, pool: usize) -> Result<(), Blocker>
     let catalog = &ledger.scene.catalog;
     let offers = some(catalog.of_pools(|other| other == pool), || Blocker::EmptyPool)?;
     if let Some(taint) = class.shape.first_untolerated(&ledger.scene.problem.pools[pool].taints) {
-        return Err(Blocker::Taint(taint.clone()));
+        let selected = !offers.is_disjoint(&catalog.matching_any(&template::alternatives(class.shape, &[])));
+        return Err(if selected {
+            Blocker::Taint(taint.clone())
+        } else {
+            out_of_reach(catalog, class, offers)
+        });
     }
     let offers = some(&offers & &class.required().reach.offers, || out_of_reach(catalog, class, offers))?;
     let large =
@@ -76,6 +83,7 @@ fn out_of_reach(catalog: &Catalog, class: &Class, mut offers: Bits) -> Blocker {
                 return Blocker::HostPort(*port);
             }
         }
+        return Blocker::DaemonAntiAffinity;
     }
     for (key, wanted) in
         template::alternatives(class.shape, &[]).iter().take(1).flat_map(|first| first.iter())
@@ -130,7 +138,7 @@ fn topology(ledger: &Ledger, class: &Class, mut offers: Bits) -> Result<Bits, Bl
         let open =
             catalog.filter(&offers, |o| ledger.census.allows(topology, term, terms, tally(term.group, o)));
         offers = some(open, || match term.rule {
-            Rule::Spread { .. } => Blocker::Spread { key },
+            Rule::Spread { .. } | Rule::Courtesy { .. } => Blocker::Spread { key },
             Rule::Affinity => Blocker::Affinity { key },
             Rule::AntiAffinity => Blocker::AntiAffinity { key },
         })?;

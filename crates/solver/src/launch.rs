@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet as Bits;
 use kerf_model::plan::{Launch, Placement, Plan};
-use kerf_model::{CapacityType, Requirement, Requirements, Resources, SmolStr, label};
+use kerf_model::{CapacityType, Operator, Requirement, Requirements, Resources, SmolStr, label};
 
 use crate::catalog::Catalog;
 use crate::dimensions::fits;
@@ -180,23 +180,32 @@ fn enclose(catalog: &Catalog, purchase: &Purchase, good: &Bits, requirements: &m
         }
         let mut spoilt = Bits::with_capacity(catalog.machines);
         spoilt.extend(allowed.difference(good).map(|offer| catalog.offers[offer].machine));
-        let flaw =
-            || allowed.difference(good).find(|&offer| catalog.offers[offer].machine == intended.machine);
-        let difference = spoilt.contains(intended.machine).then(flaw).flatten().and_then(|flaw| {
-            let labels = &catalog.offers[flaw].offering.labels;
+        let witnesses = || purchase.witnesses.iter().map(|&witness| &catalog.offers[witness]);
+        // Rules out a bad offer of a witness's type by a label in which it differs from those to be kept.
+        let exclusion = |flaw: usize, kept: usize| {
+            let flaw = &catalog.offers[flaw];
+            witnesses().take(kept).find(|witness| witness.machine == flaw.machine)?;
+            let labels = &flaw.offering.labels;
             let keys = [label::ZONE, label::CAPACITY_TYPE]
                 .into_iter()
                 .chain(site_keys.iter().map(|key| key.as_str()));
-            keys.into_iter().find(|&key| labels.get(key) != intended.offering.labels.get(key))
-        });
-        let Some(key) = difference else {
+            let differs = |key: &&str| {
+                witnesses().take(kept).all(|one| one.offering.labels.get(*key) != labels.get(*key))
+            };
+            let key = keys.into_iter().find(differs)?;
+            let other =
+                labels.get(key).and_then(|value| Requirement::new(Operator::NotIn, [value.clone()]).ok());
+            Some((key, other.unwrap_or_else(Requirement::exists)))
+        };
+        let first = |kept| allowed.difference(good).find_map(|flaw| exclusion(flaw, kept));
+        let endangered = witnesses().any(|witness| spoilt.contains(witness.machine));
+        let Some((key, requirement)) = endangered.then(|| first(usize::MAX).or_else(|| first(1))).flatten()
+        else {
             spoilt.remove(intended.machine);
             return catalog
                 .filter(&(&allowed & &on_sale), |offer| !spoilt.contains(catalog.offers[offer].machine));
         };
-        let value = intended.offering.labels.get(key);
-        requirements
-            .add(key, value.map_or_else(Requirement::does_not_exist, |v| Requirement::one_of([v.clone()])));
+        requirements.add(key, requirement);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::dimensions::{self, fits};
 use crate::purchase::{Purchase, Reshape};
 use crate::reach::Way;
 use crate::scene::Scene;
-use crate::topology::{Census, Place, Tally};
+use crate::topology::{Census, Place, Rule, Tally};
 
 /// An existing node, or one to be bought. The existing ones come first, in the problem's order.
 #[derive(Clone, Default)]
@@ -202,10 +202,20 @@ impl<'a> Ledger<'a> {
     /// Counts a pod for topology.
     pub fn count(&mut self, class: &Class, place: Place) {
         for &group in &class.member_of {
-            self.census.record(&self.scene.topology, group, place, Tally { members: 1, guards: 0 });
+            self.census.record(&self.scene.topology, group, place, Tally { members: 1, ..Tally::default() });
         }
         for &group in &class.guards {
-            self.census.record(&self.scene.topology, group, place, Tally { members: 0, guards: 1 });
+            self.census.record(&self.scene.topology, group, place, Tally { guards: 1, ..Tally::default() });
+        }
+        for term in &class.required().terms {
+            if let Rule::Spread { max_skew, .. } = term.rule {
+                self.census.record(
+                    &self.scene.topology,
+                    term.group,
+                    place,
+                    Tally { skew: Some(max_skew), ..Tally::default() },
+                );
+            }
         }
     }
 }

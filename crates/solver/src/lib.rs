@@ -12,6 +12,7 @@ mod bound;
 mod catalog;
 mod class;
 mod crowding;
+mod daemons;
 mod diagnosis;
 mod dimensions;
 mod launch;
@@ -83,10 +84,8 @@ pub fn solve(problem: &Problem) -> Solution {
 
 fn place(ledger: &mut Ledger, classes: &[usize]) {
     singly::place_companions(ledger, classes);
-    for round in 0..MAX_ROUNDS {
-        // A pod too large for any slack gets its node in the second round.
-        let loose = round == 0 && ledger.scene.problem.policy.unsteered;
-        if !round::run(ledger, classes, loose) && !loose {
+    for _ in 0..MAX_ROUNDS {
+        if !round::run(ledger, classes) {
             break;
         }
     }
@@ -125,3 +124,6 @@ fn by_priority<'a>(together: &Ledger<'a>) -> Option<Ledger<'a>> {
     };
     (left_out(&ledger) < left_out(together)).then_some(ledger)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,7 @@
 //! A node to be bought: the offers that are still open to it, and proof that one can be had.
 
 use fixedbitset::FixedBitSet as Bits;
+use kerf_model::label;
 
 use crate::catalog::Catalog;
 use crate::dimensions::{fits, sum};
@@ -74,9 +75,15 @@ impl Purchase {
             for partition in pins.iter().map(|&pin| &ledger.scene.topology.partitions[pin]) {
                 cell &= &partition.offers_in[partition.of_offer[offer]];
             }
+            if !pins.is_empty() && !catalog.min_values[catalog.offers[offer].pool].is_empty() {
+                keep_whole_types(catalog, &mut cell);
+            }
             cell
         };
         let settle = |offer: usize, offers: Bits| {
+            if !offers.contains(offer) {
+                return None;
+            }
             let holds = |other| offers.contains(other) && usable(other, &load);
             if let Some(before) =
                 before.filter(|b| b.offer() == offer && b.witnesses.iter().all(|&w| holds(w)))
@@ -122,6 +129,7 @@ impl Purchase {
                     let offer = untried.ones().find(|&offer| usable(offer, &wanted))?;
                     let cell = around(offer, &offers);
                     untried.difference_with(&cell);
+                    untried.remove(offer);
                     if let Some(purchase) = settle(offer, cell) {
                         return Some(purchase);
                     }
@@ -129,6 +137,23 @@ impl Purchase {
             }
         }
     }
+}
+
+/// Drops the types that `offers` holds in only some of its zones and capacity types. A claim could
+/// not list them, so they must not count towards `minValues`.
+fn keep_whole_types(catalog: &Catalog, offers: &mut Bits) {
+    let mut hull = catalog.all();
+    for key in [label::ZONE, label::CAPACITY_TYPE] {
+        let column = catalog.column(key);
+        column
+            .offers_with
+            .iter()
+            .filter(|with| with.is_disjoint(offers))
+            .for_each(|with| hull.difference_with(with));
+    }
+    let mut partial = Bits::with_capacity(catalog.machines);
+    partial.extend(hull.difference(offers).map(|offer| catalog.offers[offer].machine));
+    *offers = catalog.filter(offers, |offer| !partial.contains(catalog.offers[offer].machine));
 }
 
 /// Offers, starting with `first`, that span up to `wanted` values of each `minValues` key, and how

@@ -85,7 +85,7 @@ impl<'a, 'c> Reaches<'a, 'c> {
             (&open & &self.catalog.matching(&requirements), requirements)
         });
         let ways: Vec<_> = ways.collect();
-        let nodes = nodes_where(self.problem, |node| {
+        let nodes = nodes_where(self.problem, |_, node| {
             node.takes_pods
                 && shape.first_untolerated(&node.taints).is_none()
                 && shape.selects_node(&node.name, &node.labels)
@@ -123,8 +123,8 @@ pub fn minds(shape: &PodShape, taints: &[Taint]) -> bool {
     taints.iter().any(|taint| taint.effect == TaintEffect::PreferNoSchedule && !shape.tolerates(taint))
 }
 
-pub fn nodes_where(problem: &Problem, keep: impl Fn(&ExistingNode) -> bool) -> Bits {
+pub fn nodes_where(problem: &Problem, keep: impl Fn(usize, &ExistingNode) -> bool) -> Bits {
     let mut nodes = Bits::with_capacity(problem.nodes.len());
-    nodes.extend((0..problem.nodes.len()).filter(|&node| keep(&problem.nodes[node])));
+    nodes.extend((0..problem.nodes.len()).filter(|&node| keep(node, &problem.nodes[node])));
     nodes
 }

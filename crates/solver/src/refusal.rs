@@ -26,7 +26,6 @@ pub struct PoolBlocker {
 pub enum Blocker {
     /// The pool's own requirements match no offering.
     EmptyPool,
-    Taint(Taint),
     /// Each of the pod's affinity terms names particular nodes, or is empty.
     NamedNode,
     /// `offered` holds the values that remain for `key`, given the pod's other requirements.
@@ -35,12 +34,15 @@ pub enum Blocker {
         wanted: Box<Requirement>,
         offered: Vec<SmolStr>,
     },
+    Taint(Taint),
     /// The volume of this claim cannot be attached where the pod could otherwise run.
     Volume {
         claim: SmolStr,
     },
     /// A DaemonSet takes the port.
     HostPort(HostPort),
+    /// The pod and a DaemonSet's pods must keep apart.
+    DaemonAntiAffinity,
     /// `most` is the most that is left beside DaemonSets on a type that meets the other requests.
     Resource {
         name: SmolStr,
@@ -102,7 +104,7 @@ impl Blocker {
             Self::MinValues { .. } => "MinValuesNotMet",
             Self::Spread { .. } => "TopologySpreadUnsatisfiable",
             Self::Affinity { .. } => "PodAffinityUnsatisfiable",
-            Self::AntiAffinity { .. } => "PodAntiAffinityUnsatisfiable",
+            Self::AntiAffinity { .. } | Self::DaemonAntiAffinity => "PodAntiAffinityUnsatisfiable",
             Self::Limit { .. } => "LimitReached",
         }
     }
@@ -110,10 +112,10 @@ impl Blocker {
     pub(crate) fn nearness(&self) -> u8 {
         match self {
             Self::EmptyPool => 0,
-            Self::Taint(_) => 1,
-            Self::NamedNode | Self::Requirement { .. } => 2,
+            Self::NamedNode | Self::Requirement { .. } => 1,
+            Self::Taint(_) => 2,
             Self::Volume { .. } => 3,
-            Self::HostPort(_) => 4,
+            Self::HostPort(_) | Self::DaemonAntiAffinity => 4,
             Self::Resource { .. } | Self::AttachLimit { .. } => 5,
             Self::Spread { .. } | Self::Affinity { .. } | Self::AntiAffinity { .. } => 6,
             Self::MinValues { .. } => 7,
@@ -166,6 +168,9 @@ impl fmt::Display for Blocker {
             ),
             Self::HostPort(port) => {
                 write!(f, "runs a DaemonSet on host port {}; give the pod another port", port.port)
+            }
+            Self::DaemonAntiAffinity => {
+                f.write_str("runs a DaemonSet that pod anti-affinity keeps the pod away from; narrow the rule's selector")
             }
             Self::Resource { name, requested, most: ..=0 } => write!(
                 f,

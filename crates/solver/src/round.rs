@@ -41,8 +41,8 @@ struct Draft<'a> {
     steps: Vec<(usize, &'a Level, Destination)>,
 }
 
-/// Returns whether any pod was placed. With `loose`, new nodes get slack.
-pub fn run(ledger: &mut Ledger, classes: &[usize], loose: bool) -> bool {
+/// Returns whether any pod was placed.
+pub fn run(ledger: &mut Ledger, classes: &[usize]) -> bool {
     let scene = ledger.scene;
     let mut classes = classes.to_vec();
     classes.retain(|&class| !ledger.waiting[class].is_empty());
@@ -61,7 +61,7 @@ pub fn run(ledger: &mut Ledger, classes: &[usize], loose: bool) -> bool {
         }
     }
 
-    let nodes = pack::pack(&scene.catalog, &draft.order, &ledger.balances, loose);
+    let nodes = pack::pack(&scene.catalog, &draft.order, &ledger.balances, scene.problem.policy.unsteered);
     let mut slots = vec![Vec::new(); draft.order.items.len()];
     for (index, node) in nodes.iter().enumerate().rev() {
         node.items.iter().for_each(|&item| slots[item].push(index));

@@ -13,8 +13,8 @@ use crate::dimensions::fits;
 use crate::reach::Reaches;
 use crate::selection::{Selection, Selections};
 use crate::template::Interests;
-use crate::topology::{Census, Place, Tally, Topology};
-use crate::{Refusal, Refused, ties};
+use crate::topology::{Census, Place, Rule, Tally, Term, Topology};
+use crate::{Refusal, Refused, daemons, ties};
 
 pub struct Scene<'a> {
     pub problem: &'a Problem,
@@ -44,6 +44,7 @@ impl<'a> Scene<'a> {
                 sets.push(alike);
             }
         }
+        problem.daemons.iter().for_each(|daemon| interests.note_daemon(daemon));
         let catalog = Catalog::new(problem, &interests);
         let reaches = Reaches::new(problem, &catalog);
         let mut builder =
@@ -51,6 +52,8 @@ impl<'a> Scene<'a> {
         let held_by: Vec<_> = sets.iter().map(|alike| alike.selections.clone()).collect();
         let mut classes: Vec<_> = sets.into_iter().map(|alike| builder.class(alike)).collect();
         let census = link(&mut builder, &mut classes, &held_by);
+        add_courtesies(&mut classes);
+        classes.iter_mut().for_each(|class| daemons::account_for(&mut builder, &census, class));
         builder.topology.find_real_domains(|offers| {
             let offers = offers & &catalog.buyable;
             !offers.is_clear()
@@ -86,16 +89,41 @@ impl<'a> Scene<'a> {
             let size: f64 = class.requests.iter().zip(&totals).map(|(&r, total)| r as f64 / total).sum();
             let nodes = first.reach.nodes.count_ones(..);
             let choices = (can_buy, first.terms.is_empty() && first.pins.is_empty(), choices, nodes);
-            let only_counted = first.terms.is_empty() && class.levels.len() == 1;
-            (
-                class.depth,
-                Reverse(class.shape.priority),
-                only_counted && can_buy,
-                choices,
-                Reverse(size.to_bits()),
-            )
+            // A spread can make up for the pods that it counts only if it comes after them.
+            let is_counted = first.terms.iter().any(|term| matches!(term.rule, Rule::Courtesy { .. }));
+            let (free, urgency) = (first.terms.is_empty() && can_buy, Reverse(class.shape.priority));
+            (class.depth, urgency, free, choices, !is_counted, Reverse(size.to_bits()))
         });
         classes
+    }
+}
+
+/// Has each pod that counts for a stricter spread than its own first try not to break it.
+fn add_courtesies(classes: &mut [Class]) {
+    let spreads = |class: &Class| -> Vec<(usize, u32, u32)> {
+        let spread = |term: &Term| match term.rule {
+            Rule::Spread { max_skew, min_domains } => Some((term.group, max_skew, min_domains)),
+            _ => None,
+        };
+        class.required().terms.iter().filter_map(spread).collect()
+    };
+    let mut strictest: BTreeMap<usize, (u32, u32)> = BTreeMap::new();
+    for (group, max_skew, min_domains) in classes.iter().flat_map(spreads) {
+        let known = strictest.entry(group).or_insert((max_skew, min_domains));
+        *known = (known.0.min(max_skew), known.1.max(min_domains));
+    }
+    for class in classes {
+        let courtesies = class.member_of.iter().filter_map(|&group| {
+            let &(max_skew, min_domains) = strictest.get(&group)?;
+            let term = Term { group, rule: Rule::Courtesy { min_domains }, required: false, own: true };
+            (!spreads(class).contains(&(group, max_skew, min_domains))).then_some(term)
+        });
+        let courtesies: Vec<Term> = courtesies.collect();
+        if !courtesies.is_empty() {
+            let last = class.required().clone();
+            class.levels.iter_mut().for_each(|level| level.terms.extend(&courtesies));
+            class.levels.push(last);
+        }
     }
 }
 
@@ -129,8 +157,14 @@ fn link<'a>(builder: &mut Builder<'a, '_>, classes: &mut [Class<'a>], held_by: &
         |held_by: &[usize]| held_by.iter().flat_map(|&id| &groups_of[id]).copied().collect::<Vec<_>>();
     for (class, held_by) in classes.iter_mut().zip(held_by) {
         class.member_of = groups(held_by);
+        let preferred = class.levels[0].terms.clone();
         for level in &mut class.levels {
-            let involved = level.terms.iter().map(|term| &term.group).chain(&class.member_of);
+            // A pod that has given up a preference need not be pinned for it.
+            let counted = |&&group: &&usize| {
+                topology.groups[group].binding || preferred.iter().all(|t| t.group != group)
+            };
+            let involved =
+                level.terms.iter().map(|term| &term.group).chain(class.member_of.iter().filter(counted));
             let live = involved.map(|&group| &topology.groups[group]).filter(|g| g.live && !g.by_host);
             level.pins = live.map(|group| group.partition).collect::<BTreeSet<_>>().into_iter().collect();
         }
@@ -138,13 +172,18 @@ fn link<'a>(builder: &mut Builder<'a, '_>, classes: &mut [Class<'a>], held_by: &
 
     let mut census = Census::new(topology);
     for (group, node, count) in guards {
-        census.record(topology, group, Place::Existing(node), Tally { members: 0, guards: count });
+        census.record(topology, group, Place::Existing(node), Tally { guards: count, ..Tally::default() });
     }
     let mut known = BTreeMap::new();
     for (node, shape, count) in bound().filter(|_| !topology.groups.is_empty()) {
         for &group in &*known.entry(Arc::as_ptr(shape)).or_insert_with(|| groups(&selections.holding(shape)))
         {
-            census.record(topology, group, Place::Existing(node), Tally { members: count, guards: 0 });
+            census.record(
+                topology,
+                group,
+                Place::Existing(node),
+                Tally { members: count, ..Tally::default() },
+            );
         }
     }
     census

@@ -77,10 +77,11 @@ pub fn place_companions(ledger: &mut Ledger, classes: &[usize]) {
         }
     };
     for &follower in &followers {
-        follow(ledger, follower);
-        for term in wanted(follower).filter(|term| !term.own) {
-            let leaders =
-                classes.iter().filter(|&&class| scene.classes[class].member_of.contains(&term.group));
+        if wanted(follower).all(|term| !term.own || ledger.census.total(term.group) > 0) {
+            follow(ledger, follower);
+        }
+        for term in wanted(follower) {
+            let leaders = classes.iter().filter(|&&class| scene.classes[class].leads(term.group));
             for &leader in leaders {
                 while let (waiting @ 1.., leading @ 1..) =
                     (ledger.waiting[follower].len(), ledger.waiting[leader].len())
@@ -98,6 +99,7 @@ pub fn place_companions(ledger: &mut Ledger, classes: &[usize]) {
                 }
             }
         }
+        follow(ledger, follower);
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Template {
 pub struct Interests {
     asked: BTreeSet<Requirements>,
     topology_keys: BTreeSet<SmolStr>,
+    daemon_keys: BTreeSet<SmolStr>,
 }
 
 impl Interests {
@@ -40,6 +41,12 @@ impl Interests {
         let terms = shape.affinity.iter().chain(&shape.anti_affinity).chain(preferred.map(|one| &one.term));
         let keys = terms.map(|term| &term.topology_key).chain(shape.spreads.iter().map(|s| &s.topology_key));
         self.topology_keys.extend(keys.cloned());
+    }
+
+    /// A pod may need a value of a custom label for which the DaemonSet runs, or one for which it does not.
+    pub fn note_daemon(&mut self, daemon: &PodShape) {
+        let ways = alternatives(daemon, &[]);
+        self.daemon_keys.extend(ways.iter().flat_map(|way| way.iter().map(|(key, _)| key.clone())));
     }
 }
 
@@ -127,7 +134,9 @@ fn open_keys(pool: &Pool, requirements: &Requirements, interests: &Interests) ->
     let open =
         |(key, (allowed, mut values, is_choice)): (&SmolStr, (Requirement, Vec<Option<SmolStr>>, bool))| {
             let mut wanted = BTreeSet::<SmolStr>::new();
-            let spans = interests.topology_keys.contains(key).then(Requirement::exists);
+            let spans =
+                interests.topology_keys.contains(key) || (!is_choice && interests.daemon_keys.contains(key));
+            let spans = spans.then(Requirement::exists);
             for asked in interests.asked.iter().filter_map(|asked| asked.get(key)).chain(&spans) {
                 let common = allowed.intersection(asked);
                 match common.listed() {

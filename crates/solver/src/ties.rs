@@ -29,8 +29,13 @@ pub fn lead_the_way<'a>(builder: &mut Builder<'a, '_>, census: &Census, classes:
         class.member_of.iter().for_each(|&group| members[group].push(index));
     }
     for _ in 0..MAX_DEPTH {
-        for (follower, term) in ties.iter().filter(|(_, term)| !term.own) {
-            let after = members[term.group].iter().map(|&member| classes[member].depth + 1).min();
+        for (follower, term) in &ties {
+            // A pod that could start a domain must not, if a match may be bound elsewhere first.
+            let depths = members[term.group]
+                .iter()
+                .filter(|&&m| classes[m].leads(term.group))
+                .map(|&m| classes[m].depth + 1);
+            let after = depths.min();
             classes[*follower].depth = classes[*follower].depth.max(after.unwrap_or(0)).min(MAX_DEPTH);
         }
     }

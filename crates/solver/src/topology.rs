@@ -35,15 +35,25 @@ pub struct Group {
     pub by_host: bool,
     /// Whether a pending pod has a rule about it.
     pub watched: bool,
+    /// Whether one such rule is required.
+    pub binding: bool,
     /// Whether it also holds a pending pod. Only then do the domains of new nodes have to be fixed.
     pub live: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    Spread { max_skew: u32, min_domains: u32 },
+    Spread {
+        max_skew: u32,
+        min_domains: u32,
+    },
     Affinity,
     AntiAffinity,
+    /// Keep the spreads of the planned pods in the domain, which count this pod. They can then be
+    /// bound after it as well as before.
+    Courtesy {
+        min_domains: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +70,8 @@ pub struct Tally {
     pub members: u32,
     /// Pods whose required anti-affinity keeps members out.
     pub guards: u32,
+    /// The least `maxSkew` of the planned pods that have a required spread over the group.
+    pub skew: Option<u32>,
 }
 
 /// The nodes that take part in a spread.
@@ -108,7 +120,14 @@ impl<'a> Topology<'a> {
             });
         *self.group_ids.entry((selection, partition)).or_insert_with(|| {
             let by_host = self.partitions[partition].by_host;
-            self.groups.push(Group { selection, partition, by_host, watched: false, live: false });
+            self.groups.push(Group {
+                selection,
+                partition,
+                by_host,
+                watched: false,
+                binding: false,
+                live: false,
+            });
             self.groups.len() - 1
         })
     }
@@ -249,6 +268,7 @@ impl Census {
         };
         tally.members += more.members;
         tally.guards += more.guards;
+        tally.skew = tally.skew.into_iter().chain(more.skew).min();
     }
 
     pub fn total(&self, group: usize) -> u32 {
@@ -294,12 +314,17 @@ impl Census {
 
     /// Whether `term`, one of a pod's `terms`, lets the pod into a domain with this tally.
     pub fn allows(&self, topology: &Topology, term: &Term, terms: &[Term], tally: Option<Tally>) -> bool {
-        let Some(Tally { members, .. }) = tally else { return term.rule == Rule::AntiAffinity };
+        let Some(Tally { members, skew, .. }) = tally else {
+            return matches!(term.rule, Rule::AntiAffinity | Rule::Courtesy { .. });
+        };
         match term.rule {
             Rule::Spread { max_skew, min_domains } => {
                 let after = members + u32::from(term.own);
                 after <= max_skew || after - max_skew <= self.minimum(topology, term.group, min_domains)
             }
+            Rule::Courtesy { min_domains } => skew.is_none_or(|skew| {
+                members < skew || members - skew < self.minimum(topology, term.group, min_domains)
+            }),
             Rule::AntiAffinity => members == 0,
             Rule::Affinity => {
                 // The first of a set of pods that want each other may go anywhere.

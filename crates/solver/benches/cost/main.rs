@@ -58,8 +58,9 @@ fn main() -> Result<()> {
             kerf_check::check(&problem, plan).with_context(|| format!("{name}: the plan is invalid"))?;
         }
         let (cost, own_bound) = (plan.price().dollars_per_hour(), solution.lower_bound.dollars_per_hour());
-        // The published bound holds only for the workload as it is.
-        let bound = if options.copies == 1 { workload.lower_bound } else { own_bound };
+        // A published bound holds only for the workload as it is, and 0 stands for none.
+        let bound =
+            if options.copies == 1 && workload.lower_bound > 0.0 { workload.lower_bound } else { own_bound };
         logarithms.push((cost / bound).ln());
         println!(
             "{name:14} {planned:6} {:6} {cost:10.4} {bound:10.4} {:7.4} {own_bound:10.4} {:9.1}",

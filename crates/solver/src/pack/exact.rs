@@ -5,7 +5,7 @@ use super::instance::{Instance, Kind, MAX_ROOM};
 use super::vector::{LANES, Vector};
 
 /// The most pairs of a state and a node's filling that are tried.
-const MAX_STEPS: u64 = 8_000;
+const MAX_STEPS: u64 = 60_000;
 
 /// `None` if there are too many pods.
 pub fn solve(instance: &Instance) -> Option<Fleet<'_>> {

@@ -2,6 +2,7 @@
 
 use super::Node;
 use super::instance::{Instance, Kind, Piece};
+use super::knapsack::Filling;
 use super::vector::Vector;
 
 /// How many pods in a bin count against each cap, and how many own it.
@@ -86,6 +87,12 @@ impl Bin {
         !self.over.fits(&Vector::default())
     }
 
+    pub fn filling(&self) -> Filling {
+        let mut pods = self.pods.clone();
+        pods.sort_unstable();
+        pods.chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len() as u32)).collect()
+    }
+
     pub fn free(&self) -> Vector {
         Vector::default() - self.over
     }
@@ -147,6 +154,42 @@ impl<'i> Fleet<'i> {
                     }
                     self.bins[index].kind = before;
                 }
+            }
+        }
+    }
+
+    /// Joins two bins wherever one kind holds both for no more. Fewer nodes mean fewer DaemonSet pods.
+    pub fn join_bins(&mut self, balances: &[i64]) {
+        const NEIGHBOURS: usize = 16;
+        let instance = self.instance;
+        let mut first = 0;
+        while first < self.bins.len() {
+            let joined = (first + 1..self.bins.len()).take(NEIGHBOURS).find_map(|second| {
+                let (one, other) = (&self.bins[first], &self.bins[second]);
+                let (one_kind, other_kind) = (&instance.kinds[one.kind], &instance.kinds[other.kind]);
+                let load = one.over + one_kind.room + other.over + other_kind.room;
+                let pieces = || {
+                    one.pods
+                        .iter()
+                        .chain(&other.pods)
+                        .map(|&pod| (pod as usize, &instance.pieces[pod as usize]))
+                };
+                let mut cheap =
+                    instance.kinds.iter().take_while(|kind| kind.cost <= one_kind.cost + other_kind.cost);
+                let kind = cheap
+                    .position(|kind| load.fits(&kind.room) && pieces().all(|(_, p)| kind.accepts[p.mask]))?;
+                let mut both = Bin::new(instance, kind);
+                for (index, piece) in pieces() {
+                    both.crowd.admits(instance, piece, None).then(|| both.put(instance, index, 1))?;
+                }
+                let mut trial = self.clone();
+                trial.bins[first] = both;
+                trial.bins.swap_remove(second);
+                trial.is_within(balances).then_some(trial)
+            });
+            match joined {
+                Some(fleet) => *self = fleet,
+                None => first += 1,
             }
         }
     }

@@ -19,14 +19,13 @@ const SPOT_POOLS: usize = 3;
 /// A missing pool counts as this much dearer than the cheapest.
 const MISSING_POOL: f64 = 1.5;
 /// Makes fewer nodes win between fleets of one price.
-const NODE_TIE_BREAK: f64 = 0.01;
-/// A loose node keeps room for its largest possible pod, or this share of itself if that is less.
-const SLACK_PERCENT: i64 = 10;
+pub const NODE_TIE_BREAK: f64 = 100.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
+    /// Each node keeps `slack_percent` of its room empty, or room for the largest pod if that is less.
     /// With `limited`, a dearer offer is kept if it takes less of a limit.
-    Buy { loose: bool, limited: bool },
+    Buy { slack_percent: i64, limited: bool },
     /// Bare prices, every offer, and rounding in the pods' favour.
     Bound,
 }
@@ -58,6 +57,8 @@ pub struct Instance {
     pub caps: Vec<u32>,
     pub masks: usize,
     pub scale: Scale,
+    /// The share of the order's pods that it holds.
+    pub portion: f64,
     /// One over the whole demand, by lane.
     pub weights: Weights,
 }
@@ -146,7 +147,11 @@ impl Instance {
         let mut pieces: Vec<Piece> = pieces.collect();
         let weights = lanes!(i => if demand[i] > 0 { 1.0 / demand[i] as f32 } else { 0.0 });
         pieces.sort_by_cached_key(|piece| std::cmp::Reverse(piece.size.dot(&weights).to_bits()));
-        let mut instance = Self { pieces, kinds: Vec::new(), caps, masks: masks.len(), scale, weights };
+        let pods = |counts: &mut dyn Iterator<Item = u32>| f64::from(counts.sum::<u32>().max(1));
+        let portion =
+            pods(&mut part.iter().map(|one| one.1)) / pods(&mut order.items.iter().map(|item| item.count));
+        let mut instance =
+            Self { pieces, portion, kinds: Vec::new(), caps, masks: masks.len(), scale, weights };
 
         let mut largest = vec![0; catalog.dimensions.len()];
         for &(item, _) in part {
@@ -157,6 +162,10 @@ impl Instance {
         instance.kinds = shortlist.kinds(&instance, purpose, &largest);
         instance.pieces.retain(|piece| instance.kinds.iter().any(|kind| kind.takes(piece)));
         instance
+    }
+
+    pub fn counts(&self) -> Vec<u32> {
+        self.pieces.iter().map(|piece| piece.count).collect()
     }
 
     pub fn pods(&self) -> usize {
@@ -267,11 +276,9 @@ impl<'c> Shortlist<'c> {
                 continue;
             }
             let mut padding = Vec::new();
-            let room = if let Purpose::Buy { loose: true, .. } = purpose {
+            let room = if let Purpose::Buy { slack_percent: slack @ 1.., .. } = purpose {
                 let full = catalog.room(offer);
-                padding.extend(
-                    full.iter().zip(largest).map(|(&room, &pod)| pod.min(room / 100 * SLACK_PERCENT)),
-                );
+                padding.extend(full.iter().zip(largest).map(|(&room, &pod)| pod.min(room / 100 * slack)));
                 let mut left = full.to_vec();
                 dimensions::add(&mut left, &padding, -1);
                 instance.scale.room(&left, &self.demand)

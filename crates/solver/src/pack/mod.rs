@@ -6,8 +6,10 @@ mod fleet;
 mod greedy;
 mod instance;
 mod knapsack;
+mod patterns;
 mod relaxation;
 mod repair;
+mod scatter;
 mod search;
 mod simplex;
 mod vector;
@@ -19,6 +21,7 @@ use fixedbitset::FixedBitSet as Bits;
 use self::fleet::Fleet;
 use self::greedy::Aim;
 use self::instance::{Instance, Purpose};
+use self::patterns::Patterns;
 use self::relaxation::Relaxation;
 use crate::catalog::Catalog;
 use crate::dimensions::fits;
@@ -27,6 +30,15 @@ use crate::dimensions::fits;
 /// part wastes a fraction of one node.
 const PODS_PER_PART: usize = 12_000;
 const ITEMS_PER_PART: usize = 2_000;
+
+/// A bound is worked on further if the plan costs this many times as much.
+const LOOSE_BOUND: f64 = 1.012;
+
+/// The slacks, in percent, that are tried when the scheduler is not steered, until it strands little.
+const SLACKS: [i64; 4] = [0, 5, 10, 20];
+const FEW_STRANDED: f64 = 0.01;
+/// A stranded pod waits for a second launch, and then gets a node that is poorly used.
+const STRANDING_PENALTY: f64 = 3.0;
 
 /// An item's part in a cap: a node with an owner holds at most the cap's number of counted pods.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +98,8 @@ pub struct Node {
 /// Some of an order's items, each with a count.
 type Part = Vec<(usize, u32)>;
 
-/// Packs as much of the order as the balances allow. With `loose`, nodes keep some slack.
+/// Packs as much of the order as the balances allow. With `loose`, nodes keep as much slack
+/// as an unsteered scheduler needs.
 pub fn pack(catalog: &Catalog, order: &Order, balances: &[i64], loose: bool) -> Vec<Node> {
     let mut left: Vec<u32> = order.items.iter().map(|item| item.count).collect();
     let mut balances = balances.to_vec();
@@ -140,21 +153,45 @@ fn pack_part(
     balances: &[i64],
     loose: bool,
 ) -> Vec<Node> {
-    let attempt = |loose| {
-        let instance = Instance::new(catalog, order, part, offers, Purpose::Buy { loose, limited: false });
+    let attempt = |part: &Part, balances: &[i64], slack_percent| {
+        let instance =
+            Instance::new(catalog, order, part, offers, Purpose::Buy { slack_percent, limited: false });
         let fleet = exact::solve(&instance).unwrap_or_else(|| search::cheapest(&instance));
         if fleet.is_within(balances) {
             return fleet.nodes();
         }
-        let instance = Instance::new(catalog, order, part, offers, Purpose::Buy { loose, limited: true });
+        let instance =
+            Instance::new(catalog, order, part, offers, Purpose::Buy { slack_percent, limited: true });
         let captive: Vec<bool> =
             instance.pieces.iter().map(|p| !order.has_place(catalog, p.item, later)).collect();
         within_limits(&instance, &captive, balances).nodes()
     };
-    let tight = attempt(false);
-    // However the scheduler deals out identical pods, or those of a single node, they all fit.
-    let alike = part.iter().all(|&(item, _)| order.items[item].requests == order.items[part[0].0].requests);
-    if loose && tight.len() > 1 && !alike { attempt(true) } else { tight }
+    let pods = |nodes: &[Node]| nodes.iter().map(|node| node.items.len()).sum::<usize>();
+    let mut best = (f64::INFINITY, Vec::new());
+    for slack_percent in SLACKS {
+        let mut nodes = attempt(part, balances, slack_percent);
+        if !loose {
+            return nodes;
+        } else if slack_percent > 0 {
+            // Pods too large to leave any slack get nodes without.
+            let (mut rest, mut balances) = (BTreeMap::from_iter(part.iter().copied()), balances.to_vec());
+            for node in &nodes {
+                node.items.iter().for_each(|&item| *rest.entry(item).or_default() -= 1);
+                catalog.charges(node.offer).for_each(|(account, amount)| balances[account] -= amount);
+            }
+            nodes.extend(attempt(&rest.into_iter().filter(|&(_, count)| count > 0).collect(), &balances, 0));
+        }
+        let stranded = scatter::stranded(catalog, order, &nodes);
+        let cost: f64 = nodes.iter().map(|node| catalog.offers[node.offer].cost as f64).sum();
+        let burden = cost * (1.0 + STRANDING_PENALTY * stranded);
+        if burden < best.0 && pods(&nodes) >= pods(&best.1) {
+            best = (burden, nodes);
+        }
+        if stranded <= FEW_STRANDED {
+            break;
+        }
+    }
+    best.1
 }
 
 /// Spends the limits first on the pods that are `captive`: those that no later stage can take.
@@ -182,7 +219,7 @@ fn within_limits<'i>(instance: &'i Instance, captive: &[bool], balances: &[i64])
         }
     }
     let (_, fleet) = best;
-    if fleet.pods() == instance.pods() { search::improve(fleet, &relaxation, balances) } else { fleet }
+    if fleet.pods() == instance.pods() { search::improve(fleet, relaxation, balances) } else { fleet }
 }
 
 /// A price, in billionths of a dollar an hour, below which no set of `offers` holds the order.
@@ -198,6 +235,16 @@ pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64) 
     if !reserved.is_clear() {
         return Relaxation::new(&instance).bound_beside(&instance, catalog, &reserved);
     }
-    exact::solve(&instance)
-        .map_or_else(|| Relaxation::new(&instance).whole_bound(&instance, known), |best| best.cost())
+    if let Some(best) = exact::solve(&instance) {
+        return best.cost();
+    }
+    let relaxation = Relaxation::new(&instance);
+    let (bound, _) = relaxation.whole_bound(&instance, known);
+    if bound * LOOSE_BOUND > known || instance.pieces.len() > patterns::MAX_PIECES {
+        return bound;
+    }
+    let mut fleet = Fleet::new(&instance);
+    greedy::extend(&mut fleet, instance.counts(), &relaxation.values, Aim::Price, &[]);
+    let budget = search::budget(&instance) * 3 / 4;
+    bound.max(Patterns::generate(&fleet, budget).bound(&instance, budget / 8 / instance.kinds.len().max(1)))
 }

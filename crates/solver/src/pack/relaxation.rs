@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet as Bits;
 
-use super::instance::{Instance, Piece};
+use super::instance::{Instance, Kind, Piece};
 use super::simplex::Covering;
 use super::vector::{LANES, Vector, lanes};
 use crate::catalog::Catalog;
 
 /// Rows are written for all pods, and for at most this many sets of kinds that some are held to.
 const MAX_SETS: usize = 6;
+/// How many caps get a row in each set.
+const MAX_CAPS: usize = 5;
 /// How many ratios of two resources are tried.
 const RATIOS: usize = 5;
 /// The most steps spent on showing that whole nodes cost more than divisible ones.
@@ -29,6 +31,8 @@ enum Measure {
     Lesser(usize, usize, f64),
     /// The pods that own a cap and count against it.
     Cap(usize),
+    /// Values from column generation.
+    Value,
 }
 
 impl Measure {
@@ -36,7 +40,7 @@ impl Measure {
         match self {
             Self::Lane(lane) => size[lane],
             Self::Lesser(first, second, ratio) => size[first].min(size[second] * ratio),
-            Self::Cap(_) => 0.0,
+            Self::Cap(_) | Self::Value => 0.0,
         }
     }
 
@@ -75,7 +79,8 @@ pub struct Relaxation {
 struct Set {
     pieces: Vec<usize>,
     usable: Vec<[f64; LANES]>,
-    serves: Vec<bool>,
+    /// By cap, the pieces that own it and count against it.
+    owners: BTreeMap<usize, Vec<usize>>,
 }
 
 impl Relaxation {
@@ -84,14 +89,20 @@ impl Relaxation {
         let mut rows: Vec<Row> = Vec::new();
         for (index, set) in sets.iter().enumerate() {
             let pieces = || set.pieces.iter().map(|&piece| &instance.pieces[piece]);
-            for measure in measures(instance, &set.pieces, index == 0) {
+            for measure in measures(instance, set, index == 0) {
                 let demand = pieces().map(|piece| measure.of_piece(piece) * f64::from(piece.count)).sum();
                 rows.extend((demand > 0.0).then_some(Row { measure, set: index, demand }));
             }
         }
         let share = |row: &Row, kind: usize| {
             let supply = match row.measure {
-                Measure::Cap(cap) if sets[row.set].serves[kind] => instance.caps[cap].into(),
+                Measure::Cap(cap)
+                    if sets[row.set].owners[&cap]
+                        .iter()
+                        .any(|&p| instance.kinds[kind].takes(&instance.pieces[p])) =>
+                {
+                    instance.caps[cap].into()
+                }
                 measure => measure.of_size(&sets[row.set].usable[kind]),
             };
             (supply / row.demand).min(1.0)
@@ -132,6 +143,24 @@ impl Relaxation {
         Self { rows, prices, supply, amounts: covering.solution().collect(), bound, values }
     }
 
+    /// Adds the row of these pod values, which becomes the only priced one. `worths` holds the most
+    /// that each kind is known to hold, which is no proof: the result guides a search and no more.
+    pub fn sharpen(&mut self, instance: &Instance, values: &[f64], worths: &[f64]) {
+        let demand: f64 =
+            instance.pieces.iter().zip(values).map(|(piece, value)| value * f64::from(piece.count)).sum();
+        let rate =
+            instance.kinds.iter().zip(worths).map(|(kind, worth)| worth / kind.cost).fold(0.0, f64::max);
+        if rate == 0.0 || demand / rate <= self.bound {
+            return;
+        }
+        let longer = |(kind, worth): (usize, &f64)| [&[worth / demand], self.supply(kind)].concat();
+        self.supply = worths.iter().enumerate().flat_map(longer).collect();
+        self.rows.insert(0, Row { measure: Measure::Value, set: 0, demand });
+        self.bound = demand / rate;
+        self.prices = vec![self.bound];
+        self.values.iter_mut().zip(values).for_each(|(own, value)| *own = 0.05 * *own + 0.95 * value / rate);
+    }
+
     pub fn rows(&self) -> usize {
         self.rows.len()
     }
@@ -169,10 +198,11 @@ impl Relaxation {
 
     /// The bound with whole numbers of nodes, if that can be settled quickly. A fleet of cost
     /// `known` exists.
-    pub fn whole_bound(&self, instance: &Instance, known: f64) -> f64 {
+    /// Also returns the kinds of the cheapest such fleet that was found below `known`.
+    pub fn whole_bound(&self, instance: &Instance, known: f64) -> (f64, Option<Vec<usize>>) {
         let mut search = Cover::new(self, instance, known, MAX_PROOF_STEPS.min(400 * instance.pods()));
         search.run(&vec![1.0; self.rows.len()]);
-        if search.steps_left > 0 { search.ceiling.max(self.bound) } else { self.bound }
+        (if search.steps_left > 0 { search.ceiling.max(self.bound) } else { self.bound }, search.best)
     }
 
     /// The bound when the `reserved` offers, which the instance lacks, can be had as well.
@@ -297,43 +327,45 @@ fn sets(instance: &Instance) -> Vec<Set> {
 
 impl Set {
     fn new(instance: &Instance, pieces: Vec<usize>) -> Self {
-        let mut set = Self { pieces, usable: Vec::new(), serves: Vec::new() };
+        let mut set = Self { pieces, usable: Vec::new(), owners: BTreeMap::new() };
+        for &piece in &set.pieces {
+            for share in instance.pieces[piece].shares.iter().filter(|share| share.counts && share.owns) {
+                set.owners.entry(share.cap).or_default().push(piece);
+            }
+        }
         for kind in &instance.kinds {
             let room = floats(&kind.room);
-            let (mut sum, mut serves) = ([0.0; LANES], false);
+            let mut sum = [0.0; LANES];
             for piece in
                 set.pieces.iter().map(|&piece| &instance.pieces[piece]).filter(|piece| kind.takes(piece))
             {
                 let copies = f64::from(piece.size.copies_in(&kind.room, instance.most_per_node(piece)));
                 sum = lanes!(i => sum[i] + f64::from(piece.size.0[i]) * copies);
-                serves = true;
                 if (0..LANES).all(|lane| sum[lane] >= room[lane]) {
                     break;
                 }
             }
             set.usable.push(lanes!(i => sum[i].min(room[i])));
-            set.serves.push(serves);
         }
         set
     }
 }
 
-fn measures(instance: &Instance, pieces: &[usize], thorough: bool) -> Vec<Measure> {
-    let pieces = || pieces.iter().map(|&piece| &instance.pieces[piece]);
+fn measures(instance: &Instance, set: &Set, thorough: bool) -> Vec<Measure> {
+    let pieces = || set.pieces.iter().map(|&piece| &instance.pieces[piece]);
     let lanes = instance.scale.lanes();
     let mut measures: Vec<Measure> = (0..lanes).map(Measure::Lane).collect();
 
-    let mut counted: BTreeMap<usize, u32> = BTreeMap::new();
-    for piece in pieces() {
-        piece
-            .shares
-            .iter()
-            .filter(|s| s.counts && s.owns)
-            .for_each(|s| *counted.entry(s.cap).or_default() += piece.count);
-    }
-    let most_nodes =
-        counted.into_iter().max_by_key(|&(cap, count)| count.div_ceil(instance.caps[cap].max(1)));
-    measures.extend(most_nodes.map(|(cap, _)| Measure::Cap(cap)));
+    // The caps that call for the most nodes, and then those that call for fewer but larger ones.
+    let calls = set.owners.iter().map(|(&cap, owners)| {
+        let pods: u32 = owners.iter().map(|&piece| instance.pieces[piece].count).sum();
+        let takes = |kind: &Kind| owners.iter().any(|&piece| kind.takes(&instance.pieces[piece]));
+        (pods.div_ceil(instance.caps[cap].max(1)), instance.kinds.iter().position(takes), cap)
+    });
+    let mut calls: Vec<_> = calls.collect();
+    calls.sort_unstable_by(|a, b| b.cmp(a));
+    calls.dedup_by(|next, kept| next.1 <= kept.1);
+    measures.extend(calls.into_iter().take(MAX_CAPS).map(|(.., cap)| Measure::Cap(cap)));
 
     let steps = if thorough { RATIOS } else { 1 };
     for (first, second) in (0..lanes.min(4)).flat_map(|second| (0..second).map(move |first| (first, second)))

@@ -5,21 +5,36 @@ use fastrand::Rng;
 
 use super::fleet::{Bin, Fleet};
 use super::greedy::{self, Aim};
-use super::instance::Instance;
+use super::instance::{Instance, NODE_TIE_BREAK};
+use super::patterns::{self, Patterns};
 use super::relaxation::{Cover, ROUNDING, Relaxation};
 use super::repair::{self, Effort};
 
 /// A fleet this near to the bound is not worth more effort.
 const CLOSE_ENOUGH: f64 = 1.001;
+/// Column generation is tried on a fleet that is further from the bound than this.
+const WORTH_PATTERNS: f64 = 1.008;
+/// The spare capacities with which the first fleet is sought, until its pods fit.
+const MARGINS: [f64; 3] = [0.002, 0.01, 0.03];
 /// How many replacements are drawn for each one that is tried.
-const DRAWS: usize = 24;
+const DRAWS: usize = 12;
+/// The most that a share of spare capacity weighs against the same share of the cost.
+const MAX_CAUTION: f64 = 4.0;
+/// After this many fruitless replacements, one may raise the cost by `DETOUR` times a node's.
+const STUCK_AFTER: usize = 8;
+const DETOUR: f64 = 0.12;
+/// With more pods than this to a node, they pack like sand and patterns add nothing.
+const MAX_PODS_PER_PATTERN: usize = 40;
 
 struct Search<'s, 'i> {
     instance: &'i Instance,
-    relaxation: &'s Relaxation,
+    relaxation: Relaxation,
+    /// No fleet is thought to cost less.
+    floor: f64,
     balances: &'s [i64],
     effort: Effort,
     budget: usize,
+    /// How long a repair may go on without progress.
     patience: usize,
     /// The kinds that waste least of their price, best first.
     thrifty: Vec<usize>,
@@ -33,97 +48,161 @@ struct Replacement {
     margin: f64,
 }
 
+/// The work allowed for an instance, in trial placements: next to nothing for a few pods, and
+/// less than linear for an order of many parts.
+pub fn budget(instance: &Instance) -> usize {
+    let pods = instance.pods();
+    let alone = (50_000 + 30 * pods * pods).min(8000 * pods).min(2_800_000 + 400 * pods);
+    (alone as f64 * instance.portion.sqrt()) as usize
+}
+
 /// Packs every pod, without regard to limits.
 pub fn cheapest(instance: &Instance) -> Fleet<'_> {
-    let relaxation = Relaxation::new(instance);
-    let mut search = Search::new(instance, &relaxation, &[]);
-    let mut best: Option<Fleet> = None;
-    for margin in [0.002, 0.01, 0.03] {
-        let (fleet, settled) = search.relaxed_start(margin);
-        best = best.into_iter().chain([fleet]).min_by(|a, b| a.cost().total_cmp(&b.cost()));
-        if settled || search.effort.spent > search.budget / 3 {
-            break;
+    let mut search = Search::new(instance, Relaxation::new(instance), &[]);
+    let (mut best, mut settled) = search.start_from(&search.relaxed_kinds(MARGINS[0]));
+    let sums_suffice = settled;
+    for margin in &MARGINS[1..] {
+        if !settled && search.effort.spent < search.budget / 4 {
+            let fleet;
+            (fleet, settled) = search.start_from(&search.relaxed_kinds(*margin));
+            best = cheaper(best, fleet);
         }
     }
-    if instance.pieces.len() <= 150 {
-        let fleet = search.completed(Fleet::new(instance), instance.pieces.iter().map(|p| p.count).collect());
-        best = best.into_iter().chain([fleet]).min_by(|a, b| a.cost().total_cmp(&b.cost()));
+    let (floor, kinds) = search.relaxation.whole_bound(instance, best.cost());
+    search.floor = floor;
+    if let Some(kinds) = kinds {
+        best = cheaper(best, search.start_from(&kinds).0);
     }
-    search.improve(best.unwrap_or_else(|| Fleet::new(instance)))
+    let few_pieces = instance.pieces.len() <= patterns::MAX_PIECES;
+    if !search.is_done(&best) && (few_pieces || !settled) {
+        best = cheaper(best, search.completed(Fleet::new(instance), instance.counts()));
+    }
+    if few_pieces
+        && !sums_suffice
+        && best.cost() > floor * WORTH_PATTERNS
+        && best.pods() < MAX_PODS_PER_PATTERN * best.bins.len()
+    {
+        best = search.with_patterns(best);
+    }
+    search.improve(best)
 }
 
 /// Lowers the cost of a fleet that holds every pod, within the balances.
-pub fn improve<'i>(fleet: Fleet<'i>, relaxation: &Relaxation, balances: &[i64]) -> Fleet<'i> {
+pub fn improve<'i>(fleet: Fleet<'i>, relaxation: Relaxation, balances: &[i64]) -> Fleet<'i> {
     Search::new(fleet.instance, relaxation, balances).improve(fleet)
 }
 
+fn cheaper<'i>(first: Fleet<'i>, second: Fleet<'i>) -> Fleet<'i> {
+    if second.cost() < first.cost() { second } else { first }
+}
+
 impl<'s, 'i> Search<'s, 'i> {
-    fn new(instance: &'i Instance, relaxation: &'s Relaxation, balances: &'s [i64]) -> Self {
+    fn new(instance: &'i Instance, relaxation: Relaxation, balances: &'s [i64]) -> Self {
         let pods = instance.pods();
-        let mut thrifty: Vec<usize> = (0..instance.kinds.len()).collect();
-        thrifty.sort_by_cached_key(|&k| {
-            !(relaxation.worth(relaxation.supply(k)) / instance.kinds[k].cost).to_bits()
-        });
         Self {
             instance,
+            floor: relaxation.bound,
             relaxation,
             balances,
             effort: Effort { rng: Rng::with_seed(1), spent: 0 },
-            budget: (30 * pods * pods).min(8000 * pods).min(4_000_000 + 1000 * pods),
-            patience: (20 * pods).min(4000 + 2 * pods),
-            thrifty,
+            budget: budget(instance),
+            patience: (8 * pods).min(1500 + pods),
+            thrifty: Vec::new(),
         }
     }
 
-    fn completed(&mut self, mut fleet: Fleet<'i>, left: Vec<u32>) -> Fleet<'i> {
+    fn is_done(&self, fleet: &Fleet) -> bool {
+        fleet.cost() <= self.floor * CLOSE_ENOUGH
+    }
+
+    fn completed(&self, mut fleet: Fleet<'i>, left: Vec<u32>) -> Fleet<'i> {
         greedy::extend(&mut fleet, left, &self.relaxation.values, Aim::Price, self.balances);
         fleet
     }
 
-    /// Buys what the relaxation suggests for a slightly larger demand, and more for what then does
-    /// not fit. Also tells whether all did fit.
-    fn relaxed_start(&mut self, margin: f64) -> (Fleet<'i>, bool) {
-        let (instance, relaxation) = (self.instance, self.relaxation);
-        let mut fleet = Fleet::new(instance);
+    /// The whole nodes that the relaxation suggests for a slightly larger demand.
+    fn relaxed_kinds(&self, margin: f64) -> Vec<usize> {
+        let (instance, relaxation) = (self.instance, &self.relaxation);
+        let mut kinds = Vec::new();
         let need = |row| if relaxation.counts_nodes(row) { 1.0 } else { 1.0 + margin };
         let mut needs: Vec<f64> = (0..relaxation.rows()).map(need).collect();
         for &(kind, amount) in &relaxation.amounts {
             let whole = (amount * (1.0 + margin)).floor();
             relaxation.provide(&mut needs, kind, whole);
-            fleet.bins.resize(fleet.bins.len() + whole as usize, Bin::new(instance, kind));
+            kinds.resize(kinds.len() + whole as usize, kind);
         }
         let rounded_up: f64 = relaxation.amounts.iter().map(|&(kind, _)| instance.kinds[kind].cost).sum();
         let mut cover = Cover::new(relaxation, instance, rounded_up * 1.001, self.budget / 50);
         cover.run(&needs);
-        let rest = cover.best.unwrap_or_else(|| relaxation.amounts.iter().map(|&(kind, _)| kind).collect());
-        fleet.bins.extend(rest.into_iter().map(|kind| Bin::new(instance, kind)));
+        kinds
+            .extend(cover.best.unwrap_or_else(|| relaxation.amounts.iter().map(|&(kind, _)| kind).collect()));
+        kinds
+    }
 
+    /// Buys these kinds, and more for what then does not fit. Also tells whether all did fit.
+    fn start_from(&mut self, kinds: &[usize]) -> (Fleet<'i>, bool) {
+        let instance = self.instance;
+        let mut fleet =
+            Fleet { instance, bins: kinds.iter().map(|&kind| Bin::new(instance, kind)).collect() };
         let pods = instance
             .pieces
             .iter()
             .zip(0..)
             .flat_map(|(piece, index)| std::iter::repeat_n(index, piece.count as usize));
         let mut homeless = repair::insert(&mut fleet, pods.collect(), &mut self.effort);
-        repair::settle(&mut fleet, 2 * self.patience, &mut self.effort);
+        repair::settle(&mut fleet, 4 * self.patience, &mut self.effort);
         homeless.extend(repair::evict(&mut fleet));
         let mut left = vec![0; instance.pieces.len()];
         homeless.iter().for_each(|&pod| left[pod as usize] += 1);
         (self.completed(fleet, left), homeless.is_empty())
     }
 
+    fn with_patterns(&mut self, mut best: Fleet<'i>) -> Fleet<'i> {
+        let patterns = Patterns::generate(&best, self.budget / 2);
+        self.effort.spent += patterns.work / 2;
+        self.relaxation.sharpen(self.instance, &patterns.values, &patterns.worths);
+        self.floor = self.floor.max(self.relaxation.bound);
+        for round_up in [1.0, 0.7, 0.4] {
+            let (fleet, left) = patterns.rounded(self.instance, round_up);
+            best = cheaper(best, self.completed(fleet, left));
+        }
+        best
+    }
+
     fn improve(&mut self, mut fleet: Fleet<'i>) -> Fleet<'i> {
+        let (instance, relaxation) = (self.instance, &self.relaxation);
+        self.thrifty = (0..instance.kinds.len()).collect();
+        self.thrifty.sort_by_cached_key(|&k| {
+            !(relaxation.worth(relaxation.supply(k)) / instance.kinds[k].cost).to_bits()
+        });
         let mut needs = self.needs(&fleet);
-        while self.effort.spent < self.budget && fleet.cost() > self.relaxation.bound * CLOSE_ENOUGH {
-            let caution = self.effort.rng.f64() * self.relaxation.bound * 2.0;
-            let draws = (0..DRAWS).filter_map(|_| self.draw(&fleet, &needs));
+        let mut best = fleet.clone();
+        let mut failures = 0;
+        while self.effort.spent < self.budget && !self.is_done(&best) {
+            // A fleet that nothing improves takes a step at random, which may cost a little.
+            let stuck = failures >= STUCK_AFTER;
+            let allowance = best.cost() * (1.0 + DETOUR / best.bins.len().max(3) as f64) - fleet.cost();
+            let allowance = if stuck { allowance.max(0.0) } else { 0.0 };
+            // How much a margin weighs against a saving is drawn too, since neither always pays.
+            let caution = self.effort.rng.f64() * self.relaxation.bound * MAX_CAUTION;
+            let draws = (0..DRAWS).filter_map(|_| self.draw(&fleet, &needs, allowance));
             let merit = |one: &Replacement| one.saving + caution * one.margin;
-            let Some(replacement) = draws.max_by(|a, b| merit(a).total_cmp(&merit(b))) else { continue };
-            if let Some(better) = self.replaced(&fleet, &replacement) {
-                fleet = better;
+            let chosen =
+                draws.take(if stuck { 1 } else { DRAWS }).max_by(|a, b| merit(a).total_cmp(&merit(b)));
+            failures += 1;
+            if let Some(next) = chosen.and_then(|replacement| self.replaced(&fleet, &replacement)) {
+                if stuck || next.cost() < fleet.cost() - 3.0 * NODE_TIE_BREAK {
+                    failures = 0;
+                }
+                fleet = next;
                 needs = self.needs(&fleet);
+                if fleet.cost() < best.cost() {
+                    best = fleet.clone();
+                }
             }
         }
-        fleet
+        best.join_bins(self.balances);
+        best
     }
 
     /// What the fleet lacks in each row, which is nothing or less.
@@ -135,8 +214,8 @@ impl<'s, 'i> Search<'s, 'i> {
     }
 
     /// Picks a few bins and a few kinds at random, and completes the kinds to cover what is lost.
-    fn draw(&mut self, fleet: &Fleet, needs: &[f64]) -> Option<Replacement> {
-        let (instance, relaxation, rng) = (self.instance, self.relaxation, &mut self.effort.rng);
+    fn draw(&mut self, fleet: &Fleet, needs: &[f64], allowance: f64) -> Option<Replacement> {
+        let (instance, relaxation, rng) = (self.instance, &self.relaxation, &mut self.effort.rng);
         self.effort.spent += 10 + needs.len() / 2 + instance.kinds.len() / 4;
         let waste = |bin: usize| fleet.bins[bin].free().dot(&instance.weights);
         let mut bins: Vec<usize> = (0..rng.usize(1..=3))
@@ -149,7 +228,7 @@ impl<'s, 'i> Search<'s, 'i> {
         bins.dedup();
         let mut needs = needs.to_vec();
         // An even exchange is allowed, since it opens other ways on.
-        let mut funds = 1.0;
+        let mut funds = allowance + 2.5 * NODE_TIE_BREAK;
         for &bin in &bins {
             relaxation.provide(&mut needs, fleet.bins[bin].kind, -1.0);
             funds += instance.kinds[fleet.bins[bin].kind].cost;

@@ -1,0 +1,9 @@
+//! Every test goes through [`solve`](crate::solve), and has its plan audited by the checker.
+
+mod capacity;
+mod exhaustive;
+mod fixture;
+mod nodes;
+mod properties;
+mod random;
+mod topology;
