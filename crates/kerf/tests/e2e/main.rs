@@ -5,6 +5,7 @@
 
 mod bed;
 mod crashes;
+mod differential;
 mod drains;
 mod leaders;
 mod moto;
