@@ -106,7 +106,7 @@ impl Engine {
             }
             _ => None,
         };
-        if matches!(outcome, Outcome::Kube(Ok(_)) | Outcome::Cloud(Ok(_)) | Outcome::Solved(Ok(_))) {
+        if outcome.is_ok() {
             on_success.into_iter().for_each(|effect| self.outbox.push(effect));
         }
         let not_before = match backoff {

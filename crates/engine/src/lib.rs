@@ -16,6 +16,7 @@ mod engine;
 mod outbox;
 mod preview;
 mod store;
+mod time;
 
 pub use contract::*;
 pub use engine::Engine;

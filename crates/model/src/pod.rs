@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use smol_str::SmolStr;
 
-use crate::{Labels, Requirements, Resources, Selector, Taint, TaintEffect, Toleration};
+use crate::{Labels, Requirements, Resources, Selector, Taint, TaintEffect, Toleration, label};
 
 /// All that decides where a pod may run, apart from its volumes. Replicas share one shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,9 +51,18 @@ impl PodShape {
             && (self.node_terms.is_empty() || self.node_terms.iter().any(|term| term.matches(name, labels)))
     }
 
+    /// The same before and after the pod is bound: from Kubernetes 1.35 on, binding copies the
+    /// node's zone and region into the pod's labels.
     pub fn digest(&self) -> ShapeDigest {
         let mut hasher = Fnv(0xcbf2_9ce4_8422_2325);
-        self.hash(&mut hasher);
+        let is_set_by_binding = |key: &SmolStr| key == label::ZONE || key == label::REGION;
+        if self.labels.keys().any(is_set_by_binding) {
+            let mut unbound = self.clone();
+            unbound.labels.retain(|key, _| !is_set_by_binding(key));
+            unbound.hash(&mut hasher);
+        } else {
+            self.hash(&mut hasher);
+        }
         ShapeDigest(hasher.finish())
     }
 }
@@ -176,7 +185,7 @@ impl PodAffinityTerm {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Requirement, label};
+    use crate::Requirement;
 
     #[test]
     fn the_selector_and_one_affinity_term_must_both_match() {
@@ -212,5 +221,15 @@ mod tests {
         let digest = PodShape::default().digest();
         assert_ne!(digest, PodShape { priority: 1, ..PodShape::default() }.digest());
         assert_eq!(digest.to_string().parse(), Ok(digest));
+    }
+
+    #[test]
+    fn the_labels_that_binding_adds_leave_the_digest_alone() {
+        let labelled = |pairs: &[(&str, &str)]| {
+            PodShape { labels: label::from_pairs(pairs.iter().copied()), ..PodShape::default() }.digest()
+        };
+        let pending = labelled(&[("app", "web")]);
+        assert_eq!(labelled(&[("app", "web"), (label::ZONE, "a"), (label::REGION, "r")]), pending);
+        assert_ne!(labelled(&[("app", "api"), (label::ZONE, "a")]), pending);
     }
 }

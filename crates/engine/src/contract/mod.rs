@@ -44,3 +44,9 @@ pub enum Outcome {
     /// An error if the solver panicked.
     Solved(Result<Solution, String>),
 }
+
+impl Outcome {
+    pub fn is_ok(&self) -> bool {
+        matches!(self, Self::Kube(Ok(_)) | Self::Cloud(Ok(_)) | Self::Solved(Ok(_)))
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::names::{annotation, finalizer};
-use kerf_api::{Ec2NodeClass, NodeClaim};
+use kerf_api::{Ec2NodeClass, Kind, NodeClaim};
 use kerf_model::SmolStr;
 
 use super::hash_version::{self, Stamp};
@@ -53,7 +53,9 @@ impl Classes {
 
         let stale = cx.shared.classes.get(name).is_some_and(|state| state.stale_since.is_some());
         let edited = memory.asked.as_ref().is_none_or(|&(_, generation, _)| generation != class.generation());
-        let Some((resolved, refresh_at)) = memory.resolved.as_ref().filter(|_| !stale && !edited) else {
+        let current =
+            memory.resolved.as_ref().filter(|(_, refresh_at)| !stale && !edited && cx.now < *refresh_at);
+        let Some((resolved, refresh_at)) = current else {
             return memory.ask(class, CloudRequest::ResolveClass, cx.now);
         };
         let entry = |key| Some((key, resolved.annotations.get(key)?.as_str()));
@@ -64,11 +66,7 @@ impl Classes {
             return step;
         }
         let wanted = Ec2NodeClass { status: resolved.status.clone(), ..(**class).clone() };
-        match writes::status(&**class, &wanted) {
-            Some(step) => step,
-            None if cx.now < *refresh_at => Step::WaitUntil(*refresh_at),
-            None => memory.ask(class, CloudRequest::ResolveClass, cx.now),
-        }
+        writes::status(&**class, &wanted).unwrap_or(Step::WaitUntil(*refresh_at))
     }
 }
 
@@ -102,7 +100,7 @@ impl Memory {
         let old = state.instance_types.replace(resolved.instance_types.clone());
         cx.shared.plan_is_stale |= old.is_none_or(|old| !Arc::ptr_eq(&old, &resolved.instance_types));
         cx.wake(Key::Provision);
-        let refresh_at = cx.now + resolved.refresh_after;
+        let refresh_at = cx.now + resolved.refresh_after.max(SignedDuration::from_secs(1));
         self.resolved = Some((resolved, refresh_at));
     }
 
@@ -121,7 +119,7 @@ impl Memory {
             cx.event(Event::normal(reference(class), "WaitingOnNodeClaimTermination", message));
             return Step::WaitUntil(cx.now + REMINDER);
         }
-        if cx.store.has_malformed(kerf_api::objects::Kind::NodeClaim) {
+        if cx.store.malformed(Kind::NodeClaim).next().is_some() {
             return Step::WaitUntil(cx.now + REMINDER);
         }
         if !self.released {

@@ -1,6 +1,6 @@
-//! Finds instances without claims, and claims without instances.
+//! Finds instances without claims, and claims without instances or Nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::NodeClaim;
@@ -11,9 +11,12 @@ use kerf_model::SmolStr;
 use super::claim::{self, VISIBILITY_DELAY};
 use super::{Context, Step, nodes, writes};
 use crate::contract::{CloudAnswer, CloudRequest, Instance, InstanceState, Report};
-use crate::store::Store;
+use crate::store::{Name, Store};
+use crate::time::after;
 
 const INTERVAL: SignedDuration = SignedDuration::from_mins(2);
+/// A kubelet registers only as it starts, so a Node that was deleted by force seldom comes back.
+const NODELESS_LIMIT: SignedDuration = SignedDuration::from_mins(15);
 const TIDY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Default)]
@@ -23,8 +26,10 @@ pub(super) struct Garbage {
     /// terminated, in case the watch on claims is behind.
     suspects: BTreeSet<SmolStr>,
     orphans: Vec<Instance>,
-    /// By provider ID: claims whose instance is missing or terminating.
-    lost: Vec<SmolStr>,
+    /// By provider ID: since when each registered claim has been found without its Node.
+    nodeless_since: BTreeMap<SmolStr, Timestamp>,
+    /// By provider ID: claims that have lost their instance or their Node, and which.
+    lost: Vec<(SmolStr, &'static str)>,
 }
 
 impl Garbage {
@@ -36,7 +41,12 @@ impl Garbage {
         // Each is tried once; a failure is found again by the next list.
         while let Some(instance) = self.orphans.pop() {
             if is_orphan(&instance, cx.store) {
-                let provider_id = instance.provider_id;
+                let provider_id = instance.provider_id.clone();
+                if let Some(step) = cx.store.nodes_with_id(&provider_id).find_map(|node| nodes::hold(node)) {
+                    self.orphans
+                        .extend(cx.outcome.take().is_none_or(|outcome| outcome.is_ok()).then_some(instance));
+                    return step;
+                }
                 // A Node that has the finalizer is drained on its way out.
                 let held = cx.store.nodes_with_id(&provider_id).find(|node| nodes::is_held(node));
                 return match held {
@@ -47,11 +57,11 @@ impl Garbage {
                 .then_report(Report::OrphanTerminated { provider_id });
             }
         }
-        while let Some(provider_id) = self.lost.pop() {
+        while let Some((provider_id, why)) = self.lost.pop() {
             if let Some(claim) =
                 cx.store.claim_with_id(&provider_id).filter(|claim| may_be_lost(claim, cx.store))
             {
-                return claim::remove(claim, "garbage_collected", "its instance is gone".into(), cx);
+                return claim::remove(claim, "garbage_collected", why.into(), cx);
             }
         }
         match self.next_list.filter(|&time| cx.now < time) {
@@ -69,10 +79,17 @@ impl Garbage {
         self.suspects = suspects;
 
         let alive: BTreeSet<_> = alive().map(|instance| instance.provider_id.as_str()).collect();
-        self.lost = (store.claims())
-            .filter(|claim| may_be_lost(claim, store) && now >= claim::launched_by(claim) + VISIBILITY_DELAY)
-            .filter_map(|claim| claim.provider_id().filter(|id| !alive.contains(id)).map(SmolStr::from))
-            .collect();
+        let earlier = std::mem::take(&mut self.nodeless_since);
+        for claim in store.claims().filter(|claim| may_be_lost(claim, store)) {
+            let Some(id) = claim.provider_id() else { continue };
+            if !alive.contains(id) && now >= after(claim::launched_by(claim), VISIBILITY_DELAY) {
+                self.lost.push((id.into(), "its instance is gone"));
+            } else if store.node_of(claim).is_none() && store.malformed(Kind::Node).next().is_none() {
+                let since = earlier.get(id).copied().unwrap_or(now);
+                self.nodeless_since.insert(id.into(), since);
+                self.lost.extend((now >= since + NODELESS_LIMIT).then(|| (id.into(), "its Node is gone")));
+            }
+        }
     }
 }
 
@@ -82,9 +99,11 @@ fn is_orphan(instance: &Instance, store: &Store) -> bool {
         .as_ref()
         .and_then(|name| store.claim(name))
         .is_some_and(|claim| claim.provider_id().is_none());
+    // An instance without the tag may belong to any claim that cannot be read.
+    let may_own = |claim: &Name| instance.claim.as_ref().is_none_or(|tagged| *tagged == claim.name);
     !launching
         && store.claim_with_id(&instance.provider_id).is_none()
-        && !store.has_malformed(Kind::NodeClaim)
+        && !store.malformed(Kind::NodeClaim).any(may_own)
 }
 
 /// A Ready Node is better evidence of a live instance than a list is of a dead one.

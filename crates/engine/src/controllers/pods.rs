@@ -45,6 +45,11 @@ pub(super) fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
     !pod.is_terminal() && !is_exempt_from_drain(pod, now)
 }
 
+/// Whether it is within its grace period, and a drain would not wait for that to end.
+pub(super) fn would_be_cut_short(pod: &Pod, now: Timestamp) -> bool {
+    !belongs_to_its_node(pod) && stuck_at(pod).is_some_and(|time| now < time) && !is_awaited(pod, now)
+}
+
 pub(super) fn budgets_of<'a>(
     pod: &'a Pod,
     store: &'a Store,

@@ -1,11 +1,13 @@
 //! Which keys a change may matter to. Waking too many costs a look; waking too few is a bug.
 
-use kerf_api::objects::{Node, Object, Pod};
+use kerf_api::names::annotation::DO_NOT_DISRUPT;
+use kerf_api::objects::{DoNotDisrupt, Node, Object, Pod};
 use kerf_api::{NodeClaim, NodePool};
 use kerf_model::label;
 
 use super::{Context, Controllers, Key, pods};
-use crate::store::{Change, Name};
+use crate::contract::Event;
+use crate::store::{Change, Name, reference};
 
 impl Controllers {
     pub fn start(cx: &mut Context) {
@@ -29,6 +31,14 @@ impl Controllers {
                 Object::VolumeAttachment(attachment) => cx.wake(Key::Terminate(attachment.node_name.clone())),
                 _ => {}
             }
+        }
+        if let Some(Object::Pod(pod)) = &change.new
+            && let DoNotDisrupt::Invalid(value) = &pod.do_not_disrupt
+        {
+            let message = format!(
+                "{DO_NOT_DISRUPT}: {value:?} protects nothing; write \"true\" or a duration such as 30m"
+            );
+            cx.event(Event::warning(reference(pod), "InvalidDoNotDisruptAnnotation", message));
         }
         match (&change.old, &change.new) {
             (old, Some(Object::Pod(new))) if pods::is_provisionable(new) => {

@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use super::{Context, Key, Step, nodes, pods, provisioning, writes};
 use crate::contract::{KubeError, KubeRequest};
 use crate::store::{Name, Store, reference};
+use crate::time::after;
 
 /// Annotations of a Node: kerf cordoned or gated it, until this time at the latest.
 const CORDONED_UNTIL: &str = "kerf.dev/cordoned-until";
@@ -77,7 +78,9 @@ pub(super) fn begin(patch: &mut Value, node: &Node, claim: &NodeClaim, cx: &Cont
     };
     // Just after a restart, the claim's own note is all there is to go by.
     let unplanned = !cx.shared.planned_once && claim.annotation(provisioning::PLANNED_PODS).is_some();
-    if enabled(cx) && !node.unschedulable && (unplanned || contested()) {
+    // If a policy has refused the registration, it may have been for the cordon.
+    let refused = matches!(cx.kube_response(), Some(Err(KubeError::Refused { .. })));
+    if enabled(cx) && !refused && !node.unschedulable && (unplanned || contested()) {
         patch["spec"]["unschedulable"] = true.into();
         patch["metadata"]["annotations"][CORDONED_UNTIL] = format!("{:.0}", cx.now + CORDON_LIMIT).into();
     }
@@ -209,7 +212,7 @@ fn while_cordoned(node: &Node, claim: &NodeClaim, cx: &Context) -> Option<Step> 
     else {
         return Some(Step::WaitUntil(deadline));
     };
-    let daemons_due = initialized.last_transition_time + DAEMON_WAIT;
+    let daemons_due = after(initialized.last_transition_time, DAEMON_WAIT);
     if cx.now < daemons_due && provisioning::awaits_daemons(node, claim, cx.store) {
         return Some(Step::wait_for([daemons_due, deadline]));
     }

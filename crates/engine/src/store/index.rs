@@ -56,7 +56,7 @@ pub(super) struct Indexes {
     pub claims_by_provider_id: Multimap<SmolStr, SmolStr>,
     pub attachments_by_node: Multimap<SmolStr, SmolStr>,
     /// The one copy of each shape that stored pods share.
-    shapes: BTreeMap<ShapeDigest, Arc<PodShape>>,
+    shapes: BTreeSet<Arc<PodShape>>,
     shapes_after_sweep: usize,
 }
 
@@ -71,9 +71,9 @@ impl Indexes {
                 Arc::make_mut(pod).shape = old.shape.clone();
                 return;
             }
-            let shared = self.shapes.entry(pod.shape.digest()).or_insert_with(|| pod.shape.clone());
-            if *shared == pod.shape {
-                Arc::make_mut(pod).shape = shared.clone();
+            match self.shapes.get(&pod.shape) {
+                Some(shared) => Arc::make_mut(pod).shape = shared.clone(),
+                None => _ = self.shapes.insert(pod.shape.clone()),
             }
         }
         if let Some(old) = old {
@@ -116,7 +116,7 @@ impl Indexes {
     /// Sweeps only once the shapes have doubled, so that the cost for each pod is constant.
     pub fn forget_unused_shapes(&mut self) {
         if self.shapes.len() > 2 * self.shapes_after_sweep {
-            self.shapes.retain(|_, shape| Arc::strong_count(shape) > 1);
+            self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
             self.shapes_after_sweep = self.shapes.len();
         }
     }

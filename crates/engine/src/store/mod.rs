@@ -76,9 +76,9 @@ impl Store {
         Kind::ALL.iter().all(|kind| self.tables.get(kind).is_some_and(|table| table.listed))
     }
 
-    /// Whether the store may be missing an object of this kind because it could not be read.
-    pub fn has_malformed(&self, kind: Kind) -> bool {
-        self.tables.get(&kind).is_some_and(|table| !table.malformed.is_empty())
+    /// The objects of this kind that cannot be read, and so are missing or out of date.
+    pub fn malformed(&self, kind: Kind) -> impl Iterator<Item = &Name> {
+        self.tables.get(&kind).into_iter().flat_map(|table| &table.malformed)
     }
 
     pub fn take_changes(&mut self) -> impl Iterator<Item = Change> + use<> {

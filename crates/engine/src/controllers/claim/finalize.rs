@@ -12,6 +12,7 @@ use kerf_model::SmolStr;
 use super::{Memory, VISIBILITY_DELAY, launched_by, mark};
 use crate::contract::{CloudAnswer, CloudRequest, InstanceState, Report};
 use crate::controllers::{Context, Step, nodes, termination, writes};
+use crate::time::after;
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -32,7 +33,7 @@ pub(in crate::controllers) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
 /// Whether a state proves that an instance, launched no later than `launched_by`, is gone.
 pub(in crate::controllers) fn is_gone(state: InstanceState, launched_by: Timestamp, now: Timestamp) -> bool {
     state == InstanceState::Terminated
-        || state == InstanceState::NotFound && now >= launched_by + VISIBILITY_DELAY
+        || state == InstanceState::NotFound && now >= after(launched_by, VISIBILITY_DELAY)
 }
 
 impl Memory {
@@ -51,6 +52,11 @@ impl Memory {
 
         let instance = self.instance(claim);
         let nodes: Vec<_> = instance.iter().flat_map(|(id, _)| cx.store.nodes_with_id(id)).collect();
+        if let Some(step) =
+            nodes.iter().filter(|_| !self.finalize.instance_gone).find_map(|node| nodes::hold(node))
+        {
+            return step;
+        }
         // A Node with the finalizer is drained, and its instance terminated, as it is deleted. Any
         // other never got pods from kerf, and goes once its kubelet can no longer bring it back.
         let to_delete: Vec<_> =

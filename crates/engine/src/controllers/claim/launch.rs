@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::{LAUNCH_TIMEOUT, Memory, VISIBILITY_DELAY};
 use crate::contract::{CloudAnswer, CloudError, CloudRequest, Event, LaunchOutcome, Launched, Report};
-use crate::controllers::{Context, Key, Step, writes};
+use crate::controllers::{Context, Key, Step, nodes, writes};
 use crate::store::reference;
 
 /// Absent for the first attempt, number 0.
@@ -171,6 +171,7 @@ fn explain(claim: &NodeClaim, reason: &str, message: &str, cx: &Context) -> Opti
 /// Labels go first, so that a claim with a provider ID always says what was launched.
 fn record(claim: &NodeClaim, launched: &Launched, cx: &Context) -> Step {
     let mut labels = launched.labels.clone();
+    labels.insert(nodes::CLASS_LABEL.into(), claim.spec.node_class_ref.name.as_str().into());
     labels.retain(|key, _| claim.label(key).is_none());
     let mut annotations = launched.annotations.clone();
     annotations.retain(|key, value| claim.annotation(key) != Some(value));

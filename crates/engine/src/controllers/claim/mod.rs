@@ -16,7 +16,7 @@ use kerf_model::SmolStr;
 
 pub(super) use self::finalize::{deadline, is_gone};
 pub(super) use self::upkeep::settles_at;
-use super::{Context, Step, pool, writes};
+use super::{Context, Step, nodes, pool, writes};
 use crate::contract::{CloudAnswer, CloudRequest, Report};
 
 /// How long a cloud may take to show a new instance. Until then, "not found" proves nothing.
@@ -72,7 +72,11 @@ impl Claims {
             memory.launch(claim, cx)
         } else if !conditions.is_true(REGISTERED) {
             memory.register(claim, cx)
-        } else if !conditions.is_true(INITIALIZED) {
+        } else if let Some(step) = register::again(claim, cx) {
+            step
+        } else if !conditions.is_true(INITIALIZED)
+            || cx.store.node_of(claim).is_some_and(|node| !nodes::is_initialized(node))
+        {
             register::initialize(claim, cx)
         } else {
             upkeep::reconcile(claim, cx)

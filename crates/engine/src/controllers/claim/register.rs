@@ -11,9 +11,10 @@ use kerf_model::{label, taint_key};
 use serde_json::json;
 
 use super::{LAUNCH_TIMEOUT, Memory, REGISTRATION_TIMEOUT, launched_by};
-use crate::contract::{Event, Report};
+use crate::contract::{Event, KubeError, Report};
 use crate::controllers::{Context, Step, nodes, pool, steering, writes};
 use crate::store::reference;
+use crate::time::after;
 
 /// kerf's notes on a claim, which mean nothing on its Node.
 const OWN_ANNOTATIONS: [&str; 2] = [super::launch::ATTEMPT, crate::controllers::provisioning::PLANNED_PODS];
@@ -29,6 +30,15 @@ impl Memory {
     pub(super) fn register(&mut self, claim: &NodeClaim, cx: &mut Context) -> Step {
         self.launch.launched = None;
         let nodes: Vec<_> = cx.store.nodes_with_id(claim.provider_id().unwrap_or_default()).collect();
+        // An instance that was launched late, after an outage, gets as long to boot as any other.
+        let boot_time = REGISTRATION_TIMEOUT - LAUNCH_TIMEOUT;
+        let timeout = (claim.created() + REGISTRATION_TIMEOUT).max(after(launched_by(claim), boot_time));
+        if let Some(Err(KubeError::Refused { code: 400..429, message })) =
+            cx.kube_response().filter(|_| cx.now >= timeout)
+        {
+            let message = format!("its Node could not be registered within 15 minutes: {message}");
+            return self.time_out(claim, "registration_timeout", &message, cx);
+        }
         let mut wanted = claim.clone();
         match nodes[..] {
             [node] if is_synced(node, claim) => {
@@ -48,14 +58,18 @@ impl Memory {
                 wanted.set_condition(REGISTERED, False, "MultipleNodesFound", message, cx.now);
             }
         }
-        // An instance that was launched late, after an outage, gets as long to boot as any other.
-        let boot_time = REGISTRATION_TIMEOUT - LAUNCH_TIMEOUT;
-        let timeout = (claim.created() + REGISTRATION_TIMEOUT).max(launched_by(claim) + boot_time);
         if cx.now >= timeout {
             return self.time_out(claim, "registration_timeout", "no Node joined within 15 minutes", cx);
         }
         writes::status(claim, &wanted).unwrap_or(Step::WaitUntil(timeout))
     }
+}
+
+/// Registers a Node that its kubelet has made anew, after the first was deleted by force.
+pub(super) fn again(claim: &NodeClaim, cx: &mut Context) -> Option<Step> {
+    let node =
+        cx.store.node_of(claim).filter(|node| nodes::is_unregistered(node) && node.meta.deleted.is_none())?;
+    (!is_synced(node, claim)).then(|| sync(node, claim, cx))
 }
 
 /// The sync must happen only once: a second would put back startup taints that are already gone.
@@ -116,7 +130,10 @@ pub(super) fn initialize(claim: &NodeClaim, cx: &mut Context) -> Step {
     let Some((reason, message)) = first_obstacle(node, claim) else {
         return writes::patch(node, json!({"metadata": {"labels": {label::INITIALIZED: "true"}}}));
     };
-    wanted.set_condition(INITIALIZED, Unknown, reason, &message, cx.now);
+    // The condition never goes back, even for a Node that is starting a second time.
+    if !claim.status.conditions.is_true(INITIALIZED) {
+        wanted.set_condition(INITIALIZED, Unknown, reason, &message, cx.now);
+    }
     writes::status(claim, &wanted).unwrap_or(Step::Idle)
 }
 

@@ -9,6 +9,7 @@ use kerf_api::objects::Node;
 use crate::contract::Event;
 use crate::controllers::{Context, Shared, Step, writes};
 use crate::store::{Store, reference};
+use crate::time::after;
 
 /// A busy node's pod events are written no more often than this.
 const STAMP_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
@@ -19,7 +20,7 @@ pub(super) fn reconcile(claim: &NodeClaim, cx: &mut Context) -> Step {
     let unstamped = (cx.shared.last_pod_event.get(&node.meta.name))
         .filter(|time| stamped.is_none_or(|stamped| time.as_second() > stamped.as_second()))
         .and_then(|time| Timestamp::from_second(time.as_second()).ok());
-    let stamp_at = unstamped.map(|_| stamped.map_or(cx.now, |stamped| stamped + STAMP_INTERVAL));
+    let stamp_at = unstamped.map(|_| stamped.map_or(cx.now, |stamped| after(stamped, STAMP_INTERVAL)));
     let settles_at = settles_at(claim, cx.store, cx.shared);
     let wait = Step::wait_for(stamp_at.into_iter().chain(settles_at).filter(|&time| cx.now < time));
 

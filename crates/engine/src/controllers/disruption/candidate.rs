@@ -28,7 +28,10 @@ pub(crate) enum Blocker {
         pod: Name,
         budget: Name,
     },
-    Unreadable(Kind),
+    Unreadable(Kind, Name),
+    Terminating {
+        pod: Name,
+    },
     Unconfirmed,
     Budget(String),
 }
@@ -43,7 +46,8 @@ impl Blocker {
             Self::Unsettled(_) | Self::Unconfirmed => "ConsolidateAfter",
             Self::NodeDoNotDisrupt | Self::PodDoNotDisrupt { .. } => "DoNotDisrupt",
             Self::PodDisruptionBudget { .. } => "PodDisruptionBudget",
-            Self::Unreadable(_) => "UnreadableObject",
+            Self::Terminating { .. } => "PodTerminating",
+            Self::Unreadable(..) => "UnreadableObject",
             Self::Budget(_) => "Budget",
         }
     }
@@ -55,7 +59,8 @@ impl Blocker {
             Self::NodeDoNotDisrupt
                 | Self::PodDoNotDisrupt { .. }
                 | Self::PodDisruptionBudget { .. }
-                | Self::Unreadable(_)
+                | Self::Unreadable(..)
+                | Self::Terminating { .. }
                 | Self::Budget(_)
         )
     }
@@ -75,7 +80,8 @@ impl fmt::Display for Blocker {
             Self::PodDisruptionBudget { pod, budget } => {
                 write!(f, "PodDisruptionBudget {budget} does not allow evicting pod {pod}")
             }
-            Self::Unreadable(kind) => write!(f, "a {kind} cannot be read and may concern it"),
+            Self::Unreadable(kind, name) => write!(f, "{kind} {name} cannot be read"),
+            Self::Terminating { pod } => write!(f, "pod {pod} is still shutting down"),
             Self::Unconfirmed => f.write_str("it has only just become empty"),
             Self::Budget(limit) => f.write_str(limit),
         }
@@ -104,10 +110,15 @@ pub(super) fn check_empty<'a>(
     if node.annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value == "true") {
         return Err(Blocker::NodeDoNotDisrupt);
     }
-    let relied_on = [Kind::Pod, Kind::PodDisruptionBudget, Kind::Node, Kind::NodePool];
-    if let Some(kind) = relied_on.into_iter().find(|&kind| store.has_malformed(kind)) {
-        return Err(Blocker::Unreadable(kind));
-    }
+    let unreadable =
+        |kind, concerns: &dyn Fn(&Name) -> bool| match store.malformed(kind).find(|name| concerns(name)) {
+            Some(name) => Err(Blocker::Unreadable(kind, name.clone())),
+            None => Ok(()),
+        };
+    unreadable(Kind::NodePool, &|name| name.name == pool.name())?;
+    unreadable(Kind::NodeClaim, &|name| name.name == claim.name())?;
+    unreadable(Kind::Node, &|name| name.name == node.meta.name)?;
+    unreadable(Kind::PodDisruptionBudget, &|name| pods().any(|pod| pod.meta.namespace == name.namespace))?;
     check_unprotected(pods(), store, now)?;
     Ok(pool)
 }
@@ -123,7 +134,13 @@ pub(super) fn check_unprotected<'a>(
     store: &Store,
     now: Timestamp,
 ) -> Result<(), Blocker> {
-    for pod in pods.filter(|pod| pod.is_active()) {
+    for pod in pods.filter(|pod| !pod.is_terminal()) {
+        if pods::would_be_cut_short(pod, now) {
+            return Err(Blocker::Terminating { pod: Name::of(&pod.meta) });
+        }
+        if !pod.is_active() {
+            continue;
+        }
         if pod.is_protected(now) {
             return Err(Blocker::PodDoNotDisrupt { pod: Name::of(&pod.meta) });
         }

@@ -101,8 +101,7 @@ impl Fleet<'_> {
         let real = store.all::<Node>().filter_map(|node| {
             let claim = store.claim_of(node).map(|claim| &**claim);
             // Its claim has not recorded its launch yet, and stands for it until then.
-            let early =
-                claim.is_none() && node.taints.iter().any(|taint| taint.key == taint_key::UNREGISTERED);
+            let early = claim.is_none() && nodes::is_unregistered(node);
             (!early).then(|| self.describe(Some(node), claim))
         });
         let coming = store.claims().filter(|claim| {
@@ -125,7 +124,7 @@ impl Fleet<'_> {
                 labels.entry(key.clone()).or_insert_with(|| only.clone());
             }
         }
-        let node = ExistingNode {
+        let mut node = ExistingNode {
             name: claim.name().into(),
             labels: started_labels(labels, claim.name()),
             taints: claim.taints(),
@@ -133,6 +132,7 @@ impl Fleet<'_> {
             takes_pods: true,
             ..ExistingNode::default()
         };
+        self.occupy(&mut node);
         (Origin { claim: Some(claim.name().into()), node: None }, node)
     }
 

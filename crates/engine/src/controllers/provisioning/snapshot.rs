@@ -93,9 +93,8 @@ impl Snapshot {
         // have is not known yet, only that they will suit those pods.
         let mut places: BTreeMap<ShapeDigest, Vec<usize>> = BTreeMap::new();
         for claim in fleet::unlaunched(store, shared) {
-            let (origin, mut node) = fleet.unlaunched(claim);
+            let (origin, node) = fleet.unlaunched(claim);
             for (digest, count) in owed::planned(claim, shared) {
-                node.takes_pods = false;
                 places
                     .entry(digest)
                     .or_default()
@@ -108,6 +107,7 @@ impl Snapshot {
             if !places.is_empty()
                 && let Some(node) = places.get_mut(&pod.shape.digest()).and_then(Vec::pop)
             {
+                problem.nodes[node].room -= &pod.shape.requests;
                 problem.nodes[node].pods.push((pod.shape.clone(), 1));
                 snapshot.reserved.push((pod, node));
                 continue;

@@ -5,6 +5,7 @@ use kerf_api::objects::{Node, Pod};
 
 use crate::controllers::pods;
 use crate::store::{Name, Store};
+use crate::time::after;
 
 pub(super) struct Drain<'a> {
     /// The pods that must be gone before the node is.
@@ -54,12 +55,18 @@ impl<'a> Drain<'a> {
             None if self.store.is_deleting(pod) => None,
             None => Some(deadline.checked_sub(pod.termination_grace_period).unwrap_or(Timestamp::MIN)),
             // Its grace cannot be cut below a second, nor more exactly than to the second.
-            Some(ends) => (ends > deadline.max(self.now) + SignedDuration::from_secs(2)).then_some(self.now),
+            Some(ends) => {
+                (ends > after(deadline.max(self.now), SignedDuration::from_secs(2))).then_some(self.now)
+            }
         }
     }
 
-    pub fn grace_seconds_left(&self) -> Option<u32> {
-        Some(self.deadline?.duration_since(self.now).as_secs().clamp(1, u32::MAX.into()) as u32)
+    /// The grace with which the pod is gone by the deadline. For a pod that is already terminating,
+    /// the API server counts it from the first deletion.
+    pub fn grace_seconds(&self, pod: &Pod) -> Option<u32> {
+        let ends = pod.meta.deleted.zip(pod.deletion_grace_period);
+        let start = ends.and_then(|(ends, grace)| ends.checked_sub(grace).ok()).unwrap_or(self.now);
+        Some(self.deadline?.duration_since(start).as_secs().clamp(1, u32::MAX.into()) as u32)
     }
 
     /// The next time at which the answers above change with no change to a pod.

@@ -47,7 +47,7 @@ pub(in crate::controllers) fn delete_pod(name: &Name, cx: &mut Context) -> Step 
         return Step::Idle;
     }
     let message = "Deleting the pod so that it is gone by its node's termination deadline";
-    Step::kube(KubeRequest::Delete { object: reference(pod), grace_seconds: drain.grace_seconds_left() })
+    Step::kube(KubeRequest::Delete { object: reference(pod), grace_seconds: drain.grace_seconds(pod) })
         .then_report(Report::PodDeleted { pod: name.to_string(), node: node.meta.name.clone() })
         .then_event(Event::normal(reference(pod), "Disrupted", message))
 }

@@ -44,6 +44,8 @@ struct Memory {
     confirmed_empty: bool,
     next_look: Option<Timestamp>,
     next_call: Option<Timestamp>,
+    /// Each doubles the wait, so that a whole fleet on its way out does not keep EC2 throttled.
+    failed_calls: u8,
     instance_gone: bool,
 }
 
@@ -105,8 +107,9 @@ impl Termination {
 impl Memory {
     fn absorb(&mut self, node: &Node, claim: Option<&NodeClaim>, cx: &Context) {
         // A failed look-up counts as a call too, so that a cloud outage does not hold up the drain.
-        if cx.cloud_response().is_some() {
-            self.next_call = Some(cx.now + POLL_INTERVAL);
+        if let Some(response) = cx.cloud_response() {
+            self.failed_calls = if response.is_ok() { 0 } else { (self.failed_calls + 1).min(4) };
+            self.next_call = Some(cx.now + POLL_INTERVAL * (1 << self.failed_calls));
         }
         if let Some(CloudAnswer::State(state)) = cx.cloud_answer() {
             self.instance_gone =
