@@ -29,6 +29,6 @@ steps:
       instanceTypes: {m5.large: 1, c5.xlarge: 1}
       runningPods: 2
       pendingPods: 1
-      event: {reason: FailedScheduling}
+      event: {reason: FailedScheduling, contains: dedicated}
   - wait: 30m
   - expect: {quietFor: 30m}
