@@ -14,7 +14,7 @@ use crate::dimensions::{self, fits};
 use crate::purchase::{Purchase, Reshape};
 use crate::reach::Way;
 use crate::scene::Scene;
-use crate::topology::{Census, Place, Rule, Tally};
+use crate::topology::{Census, Place, Rule, Tally, Term};
 
 /// An existing node, or one to be bought. The existing ones come first, in the problem's order.
 #[derive(Clone, Default)]
@@ -197,6 +197,30 @@ impl<'a> Ledger<'a> {
     pub fn place(&mut self, class: usize, level: &Level, target: Target) -> Option<usize> {
         let fit = self.fit(&self.scene.classes[class], level, target)?;
         Some(self.apply(class, level, fit))
+    }
+
+    /// The classes with a placed pod whose required spread was broken by pods placed after it.
+    pub fn overtaken(&self) -> BTreeSet<usize> {
+        let topology = &self.scene.topology;
+        let mut classes = BTreeSet::new();
+        for (number, host) in self.hosts.iter().enumerate() {
+            let new = host
+                .purchase
+                .as_ref()
+                .map(|purchase| Place::New { host: Some(number), offer: purchase.offer() });
+            let place = new.unwrap_or(Place::Existing(number));
+            let broken = |term: &Term| {
+                // The pod is in the tally already.
+                let tally = self.census.at(topology, term.group, place);
+                matches!(term.rule, Rule::Spread { .. })
+                    && !self.census.allows(topology, &Term { own: false, ..*term }, &[], tally)
+            };
+            let placed = host.pods.iter().map(|&(_, class)| class);
+            classes.extend(
+                placed.filter(|&class| self.scene.classes[class].required().terms.iter().any(broken)),
+            );
+        }
+        classes
     }
 
     /// Counts a pod for topology.

@@ -40,6 +40,8 @@ use crate::scene::Scene;
 
 /// A round leaves pods over only when limits or `minValues` upset its draft.
 const MAX_ROUNDS: usize = 4;
+/// Two spreads can each break the other, so reordering need not come to an end by itself.
+const MAX_REORDERINGS: usize = 2;
 
 /// Every pod of the problem is in exactly one of the plan's placements, its launches and `refused`.
 #[derive(Clone, Debug, Default)]
@@ -63,10 +65,7 @@ pub fn solve(problem: &Problem) -> Solution {
         return Solution::default();
     }
     let scene = Scene::new(problem);
-    let all: Vec<usize> = (0..scene.classes.len()).collect();
-    let mut ledger = Ledger::new(&scene);
-    singly::honour_plans(&mut ledger, &all);
-    place(&mut ledger, &all);
+    let mut ledger = in_any_order(&scene);
     if let Some(fairer) = by_priority(&ledger) {
         ledger = fairer;
     }
@@ -80,6 +79,27 @@ pub fn solve(problem: &Problem) -> Solution {
     let plan = launch::plan(&mut ledger);
     let lower_bound = bound::lower_bound(&ledger, plan.price());
     Solution { plan, refused, lower_bound }
+}
+
+/// Places all pods together. kube-scheduler binds them in an order of its own, so a class whose
+/// spread would not hold if it came last is held back, and placed again after the others.
+fn in_any_order<'a>(scene: &'a Scene<'a>) -> Ledger<'a> {
+    let all: Vec<usize> = (0..scene.classes.len()).collect();
+    let mut held_back: Vec<BTreeSet<usize>> = Vec::new();
+    loop {
+        let mut ledger = Ledger::new(scene);
+        singly::honour_plans(&mut ledger, &all);
+        for first in 0..=held_back.len() {
+            let mut classes = all.clone();
+            classes.retain(|class| !held_back[first..].iter().any(|held| held.contains(class)));
+            place(&mut ledger, &classes);
+        }
+        let overtaken = ledger.overtaken();
+        if overtaken.is_empty() || held_back.contains(&overtaken) || held_back.len() == MAX_REORDERINGS {
+            return ledger;
+        }
+        held_back.push(overtaken);
+    }
 }
 
 fn place(ledger: &mut Ledger, classes: &[usize]) {

@@ -81,19 +81,19 @@ fn within_reach(builder: &Builder, follower: &Class, leader: &Class, term: &Term
     let requests =
         if partition.by_host { sum(&follower.requests, &leader.requests) } else { follower.requests.clone() };
     let places = |level: &Level| {
-        let offers =
-            catalog.filter(&(&level.reach.offers & &catalog.buyable), |o| fits(&requests, catalog.room(o)));
+        let offers = catalog.filter(&level.reach.offers, |o| fits(&requests, catalog.room(o)));
         let mut nodes = level.reach.nodes.clone();
         for node in level.reach.nodes.ones() {
             nodes.set(node, fits(&requests, &catalog.dimensions.room(&problem.nodes[node].room, |_| None)));
         }
-        (!(offers.is_clear() && nodes.is_clear())).then_some((offers, nodes))
+        (!(offers.is_disjoint(&catalog.buyable) && nodes.is_clear())).then_some((offers, nodes))
     };
     let nowhere = || (catalog.none(), Bits::with_capacity(problem.nodes.len()));
     let (offers, nodes) = follower.levels.iter().find_map(places).unwrap_or_else(nowhere);
     if partition.by_host {
         return (offers, nodes);
     }
+    let offers = &offers & &catalog.buyable;
     let (mut near_offers, mut near_nodes) = nowhere();
     for (domain, offers_in) in partition.offers_in.iter().enumerate().skip(1) {
         if !offers_in.is_disjoint(&offers) || nodes.ones().any(|node| partition.of_node[node] == domain) {

@@ -59,8 +59,9 @@ impl Patterns {
             covering.optimise();
             let is_last = work + covering.work / 8 > budget;
             thorough |= is_last || round % 8 == 0;
-            let mut values: Vec<f64> =
+            let prices: Vec<f64> =
                 covering.prices().zip(&counts).map(|(price, &n)| price / f64::from(n)).collect();
+            let mut values = prices.clone();
             // The LP's prices swing wildly. Leaning towards the best so far takes far fewer rounds.
             let steadied = !thorough || round % 8 == 0;
             if steadied {
@@ -72,7 +73,7 @@ impl Patterns {
                     let filling =
                         knapsack::best(instance, index, &counts, &values, PROMISING, branches, &mut work).0;
                     worths[index] = knapsack::worth(&filling, &values);
-                    if worths[index] > WORTHWHILE * kind.cost {
+                    if knapsack::worth(&filling, &prices) > WORTHWHILE * kind.cost {
                         add(&mut covering, index, filling);
                         added = true;
                     }

@@ -53,7 +53,7 @@ struct Replacement {
 pub fn budget(instance: &Instance) -> usize {
     let pods = instance.pods();
     let alone = (50_000 + 30 * pods * pods).min(8000 * pods).min(2_800_000 + 400 * pods);
-    (alone as f64 * instance.portion.sqrt()) as usize
+    (alone as f64 * instance.portion.cbrt()) as usize
 }
 
 /// Packs every pod, without regard to limits.

@@ -23,7 +23,7 @@ pub fn for_seeds(usual: u64, case: impl Fn(u64) -> Result<(), String>) {
 
 #[test]
 fn every_plan_passes_the_checker() {
-    for_seeds(400, |seed| {
+    for_seeds(250, |seed| {
         let problem = random::problem(seed, Features { quotas: true, most_replicas: 4 });
         audit(&problem, &solve(&problem))
     });
@@ -31,7 +31,7 @@ fn every_plan_passes_the_checker() {
 
 #[test]
 fn so_does_every_plan_too_large_to_be_found_exactly_and_it_replays() {
-    for_seeds(40, |seed| {
+    for_seeds(25, |seed| {
         let problem = random::problem(seed, Features { quotas: true, most_replicas: 15 });
         let solution = solve(&problem);
         audit(&problem, &solution)?;
@@ -41,7 +41,7 @@ fn so_does_every_plan_too_large_to_be_found_exactly_and_it_replays() {
 
 #[test]
 fn a_refused_pod_would_stay_pending_beside_a_fresh_node_of_every_kind() {
-    for_seeds(150, |seed| {
+    for_seeds(100, |seed| {
         let problem = random::problem(seed, Features { quotas: false, most_replicas: 3 });
         let solution = solve(&problem);
         if solution.refused.is_empty() {

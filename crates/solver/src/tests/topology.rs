@@ -224,3 +224,10 @@ fn the_daemon_pods_of_a_new_node_attract_and_repel() {
     assert_eq!(buy(PodShape { affinity: agent.clone(), ..pod("web", 100) }, "r5"), ["r5.large x2"]);
     assert_eq!(buy(PodShape { anti_affinity: agent, ..pod("web", 100) }, "c5"), ["r5.large x2"]);
 }
+
+#[test]
+fn a_spread_gives_way_to_counted_pods_that_have_only_one_zone() {
+    let watcher = PodShape { priority: 1, spreads: vec![spread(label::ZONE, "back")], ..pod("front", 100) };
+    let pinned = selecting(pod("back", 100), label::ZONE, "a");
+    assert_eq!(by_zone(&problem(&["m5"], &[(&watcher, 1), (&pinned, 2)])), [2, 1, 0]);
+}
