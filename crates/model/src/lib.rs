@@ -27,3 +27,10 @@ pub use resources::{Resources, resource};
 pub use selector::Selector;
 pub use smol_str::SmolStr;
 pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator, taint_key};
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

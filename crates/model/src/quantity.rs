@@ -102,13 +102,13 @@ fn advise(number: &str, suffix: &str) -> String {
 
 /// Rounds up to a whole billionth, and caps what is too large.
 fn to_nanos(whole: &str, fraction: &str, power_of_two: u32, power_of_ten: i64) -> i128 {
-    // Twenty digits times 2^60 fit in 128 bits. Further digits can only round the last one up.
-    const KEPT_FROM: i128 = 10_i128.pow(19);
+    // As many digits are kept as fit in 128 bits once scaled. Further ones can only round up.
+    let room = (i128::MAX >> power_of_two) / 11;
     let mut digits = 0_i128;
     let mut exponent = power_of_ten + 9 - fraction.len() as i64;
     let mut inexact = false;
     for digit in whole.bytes().chain(fraction.bytes()).map(|byte| i128::from(byte - b'0')) {
-        if digits < KEPT_FROM {
+        if digits < room {
             digits = digits * 10 + digit;
         } else {
             exponent += 1;
@@ -158,7 +158,21 @@ impl fmt::Display for Quantity {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn what_is_printed_reads_back_as_the_same_amount(
+            text in "[+-]?[0-9]{1,25}([.][0-9]{0,25})?([numkMGTPE]|[KMGTPE]i|e-?[0-9]{1,3})?",
+        ) {
+            let first = quantity(&text);
+            prop_assert_eq!(quantity(&first.to_string()).nanos, first.nanos);
+        }
+    }
 
     fn quantity(text: &str) -> Quantity {
         text.parse().unwrap()

@@ -295,6 +295,9 @@ impl fmt::Display for Requirements {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{select, subsequence};
+
     use super::*;
 
     const VALUES: [&str; 6] = ["0", "1", "2", "3", "a", "b"];
@@ -303,29 +306,31 @@ mod tests {
         Requirement::new(operator, values.iter().copied()).unwrap()
     }
 
-    fn random(rng: &mut fastrand::Rng) -> Requirement {
-        match Operator::ALL[rng.usize(..8)] {
-            operator @ (Operator::In | Operator::NotIn) => {
-                Requirement::new(operator, VALUES.into_iter().filter(|_| rng.bool())).unwrap()
-            }
-            operator => requirement(operator, &[VALUES[rng.usize(..4)]]),
-        }
+    fn any_requirement() -> impl Strategy<Value = Requirement> {
+        (select(&Operator::ALL), subsequence(&VALUES, 0..=6), select(&VALUES[..4])).prop_map(
+            |(operator, values, bound)| match operator {
+                Operator::In | Operator::NotIn => requirement(operator, &values),
+                _ => requirement(operator, &[bound]),
+            },
+        )
     }
 
-    #[test]
-    fn an_intersection_admits_what_both_admit_and_survives_being_written_out() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
-            let parts = [(); 3].map(|()| random(&mut rng));
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn an_intersection_admits_what_all_admit_and_survives_being_written_out(
+            parts in [any_requirement(), any_requirement(), any_requirement()],
+        ) {
             let all = parts[0].intersection(&parts[1]).intersection(&parts[2]);
             let written: Requirements = (all.expressions().into_iter())
                 .map(|(operator, values)| ("key", Requirement::new(operator, values).unwrap()))
                 .collect();
             for value in VALUES.map(Some).into_iter().chain([None, Some("9")]) {
                 let expected = parts.iter().all(|part| part.admits(value));
-                assert_eq!(all.admits(value), expected, "{parts:?} on {value:?}");
-                assert_eq!(written.admits("key", value), expected, "{written} on {value:?}");
-                assert!(!expected || all.is_satisfiable());
+                prop_assert_eq!(all.admits(value), expected, "on {:?}", value);
+                prop_assert_eq!(written.admits("key", value), expected, "{} on {:?}", written, value);
+                prop_assert!(!expected || all.is_satisfiable());
             }
         }
     }
