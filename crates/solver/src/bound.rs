@@ -28,7 +28,13 @@ pub fn lower_bound(ledger: &Ledger, price: Price) -> Price {
     if order.items.is_empty() {
         return Price::ZERO;
     }
-    let nanos =
-        pack::lower_bound(&scene.catalog, &order, &scene.catalog.buyable, price.nanos_per_hour() as f64);
+    let nodes = ledger.hosts.len() - scene.problem.nodes.len();
+    let nanos = pack::lower_bound(
+        &scene.catalog,
+        &order,
+        &scene.catalog.buyable,
+        price.nanos_per_hour() as f64,
+        nodes,
+    );
     Price::from_nanos_per_hour(nanos.max(0.0) as i64)
 }

@@ -9,6 +9,9 @@ const WORTH_FINDING: f64 = 1.000_3;
 /// How many blends of the lanes are tried for its bounds.
 const WEIGHINGS: usize = 8;
 
+/// What a branch counts for, in trial placements.
+pub const BRANCH_WORK: usize = 8;
+
 /// Pods are traded two at a time only among this many pieces of a filling.
 const MAX_PAIRED: usize = 8;
 
@@ -99,7 +102,7 @@ pub fn best(
         search.extend(0, kind.room, 0.0);
         search.exchange(kind.room, work);
     }
-    *work += 40 * search.choices.len() + 8 * (branches - search.branches_left);
+    *work += 40 * search.choices.len() + BRANCH_WORK * (branches - search.branches_left);
     let exhausted = search.branches_left > 0 && search.branches_left < branches;
     let ceiling = if exhausted { ceiling.min(search.to_beat()) } else { ceiling };
     search.best.sort_unstable();

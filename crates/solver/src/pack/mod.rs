@@ -12,6 +12,7 @@ mod repair;
 mod scatter;
 mod search;
 mod simplex;
+mod trade;
 mod vector;
 
 use std::collections::BTreeMap;
@@ -223,7 +224,8 @@ fn within_limits<'i>(instance: &'i Instance, captive: &[bool], balances: &[i64])
 }
 
 /// A price, in billionths of a dollar an hour, below which no set of `offers` holds the order.
-pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64) -> f64 {
+/// A fleet of so many `nodes` is `known` to hold it at that price.
+pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64, nodes: usize) -> f64 {
     let all: Part = order.items.iter().enumerate().map(|(index, item)| (index, item.count)).collect();
     let (reserved, unlimited) = {
         let reserved = catalog.filter(offers, |offer| catalog.offers[offer].reservation.is_some());
@@ -240,11 +242,11 @@ pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64) 
     }
     let relaxation = Relaxation::new(&instance);
     let (bound, _) = relaxation.whole_bound(&instance, known);
-    if bound * LOOSE_BOUND > known || instance.pieces.len() > patterns::MAX_PIECES {
+    if bound * LOOSE_BOUND > known || !patterns::could_help(&instance, nodes) {
         return bound;
     }
     let mut fleet = Fleet::new(&instance);
     greedy::extend(&mut fleet, instance.counts(), &relaxation.values, Aim::Price, &[]);
-    let budget = search::budget(&instance) * 3 / 4;
-    bound.max(Patterns::generate(&fleet, budget).bound(&instance, budget / 8 / instance.kinds.len().max(1)))
+    let budget = search::hard_budget(&instance) / 2;
+    Patterns::generate(&fleet, budget).raise(bound, &instance, budget / 3)
 }

@@ -23,8 +23,8 @@ const MAX_CAUTION: f64 = 4.0;
 /// After this many fruitless replacements, one may raise the cost by `DETOUR` times a node's.
 const STUCK_AFTER: usize = 8;
 const DETOUR: f64 = 0.12;
-/// With more pods than this to a node, they pack like sand and patterns add nothing.
-const MAX_PODS_PER_PATTERN: usize = 40;
+/// A fleet that is further from the bound than this gets the [`hard_budget`].
+const HARD: f64 = 1.015;
 
 struct Search<'s, 'i> {
     instance: &'i Instance,
@@ -34,6 +34,7 @@ struct Search<'s, 'i> {
     balances: &'s [i64],
     effort: Effort,
     budget: usize,
+    hard_budget: usize,
     /// How long a repair may go on without progress.
     patience: usize,
     /// The kinds that waste least of their price, best first.
@@ -54,6 +55,14 @@ pub fn budget(instance: &Instance) -> usize {
     let pods = instance.pods();
     let alone = (50_000 + 30 * pods * pods).min(8000 * pods).min(2_800_000 + 400 * pods);
     (alone as f64 * instance.portion.cbrt()) as usize
+}
+
+/// The work allowed where [`budget`] leaves a wide gap. A few dozen pods are harder to pack well than
+/// thousands, since one node is a large share of the price.
+pub fn hard_budget(instance: &Instance) -> usize {
+    let pods = instance.pods();
+    let alone = pods.saturating_pow(3).saturating_mul(10).min(2_800_000);
+    budget(instance).max((alone as f64 * instance.portion.cbrt()) as usize)
 }
 
 /// Packs every pod, without regard to limits.
@@ -77,10 +86,9 @@ pub fn cheapest(instance: &Instance) -> Fleet<'_> {
     if !search.is_done(&best) && (few_pieces || !settled) {
         best = cheaper(best, search.completed(Fleet::new(instance), instance.counts()));
     }
-    if few_pieces
-        && !sums_suffice
+    if !sums_suffice
         && best.cost() > floor * WORTH_PATTERNS
-        && best.pods() < MAX_PODS_PER_PATTERN * best.bins.len()
+        && patterns::could_help(instance, best.bins.len())
     {
         best = search.with_patterns(best);
     }
@@ -106,9 +114,14 @@ impl<'s, 'i> Search<'s, 'i> {
             balances,
             effort: Effort { rng: Rng::with_seed(1), spent: 0 },
             budget: budget(instance),
+            hard_budget: hard_budget(instance),
             patience: (8 * pods).min(1500 + pods),
             thrifty: Vec::new(),
         }
+    }
+
+    fn budget_for(&self, fleet: &Fleet) -> usize {
+        if fleet.cost() > self.floor * HARD { self.hard_budget } else { self.budget }
     }
 
     fn is_done(&self, fleet: &Fleet) -> bool {
@@ -158,7 +171,7 @@ impl<'s, 'i> Search<'s, 'i> {
     }
 
     fn with_patterns(&mut self, mut best: Fleet<'i>) -> Fleet<'i> {
-        let patterns = Patterns::generate(&best, self.budget / 2);
+        let patterns = Patterns::generate(&best, self.budget_for(&best) / 2);
         self.effort.spent += patterns.work / 2;
         self.relaxation.sharpen(self.instance, &patterns.values, &patterns.worths);
         self.floor = self.floor.max(self.relaxation.bound);
@@ -178,7 +191,7 @@ impl<'s, 'i> Search<'s, 'i> {
         let mut needs = self.needs(&fleet);
         let mut best = fleet.clone();
         let mut failures = 0;
-        while self.effort.spent < self.budget && !self.is_done(&best) {
+        while self.effort.spent < self.budget_for(&best) && !self.is_done(&best) {
             // A fleet that nothing improves takes a step at random, which may cost a little.
             let stuck = failures >= STUCK_AFTER;
             let allowance = best.cost() * (1.0 + DETOUR / best.bins.len().max(3) as f64) - fleet.cost();

@@ -4,6 +4,7 @@ mod capacity;
 mod exhaustive;
 mod fixture;
 mod nodes;
+mod packing;
 mod properties;
 mod random;
 mod topology;

@@ -1,0 +1,40 @@
+//! Cases in which sums say little about what fits.
+
+use kerf_model::plan::Problem;
+use kerf_model::{PodShape, Price, Resources};
+
+use super::fixture::*;
+
+/// Eight pods of each of 24 shapes. Each row fills the CPUs, memory and GPUs of a `g4.metal`.
+fn gpu_jobs(small_type_dollars: f64) -> Problem {
+    let cpus_and_gib = [
+        [(16, 41), (14, 71), (4, 81), (10, 64), (11, 36), (19, 31), (10, 24), (11, 35)],
+        [(16, 27), (14, 57), (14, 44), (18, 54), (6, 25), (12, 75), (8, 52), (7, 46)],
+        [(4, 44), (6, 44), (15, 12), (19, 36), (15, 49), (20, 72), (13, 52), (3, 73)],
+    ];
+    let job = |&(cpus, gib): &(i64, i64)| PodShape {
+        requests: Resources::new(cpus * 1000, gib * GIB, 1).with(GPU, 1),
+        ..pod("job", 0)
+    };
+    let shapes: Vec<_> = cpus_and_gib.iter().flatten().map(job).collect();
+    let types = vec![
+        instance_type("g4.2xlarge", 8, 32, 1, small_type_dollars),
+        instance_type("g4.4xlarge", 16, 64, 1, 1.204),
+        instance_type("g4.8xlarge", 32, 128, 1, 2.176),
+        instance_type("g4.metal", 96, 384, 8, 7.824),
+    ];
+    let pods: Vec<_> = shapes.iter().map(|shape| (shape, 8)).collect();
+    Problem { pools: vec![pool("main", types)], ..problem(&[], &pods) }
+}
+
+#[test]
+fn nodes_are_filled_in_three_resources_at_once() {
+    assert_eq!(bought(&gpu_jobs(0.752)), ["g4.metal x8"; 24]);
+}
+
+#[test]
+fn a_free_type_leaves_the_bound_below_the_price() {
+    let solution = solved(&gpu_jobs(0.0));
+    assert!(solution.refused.is_empty());
+    assert!((Price::ZERO..=solution.plan.price()).contains(&solution.lower_bound));
+}
