@@ -132,7 +132,12 @@ fn by_priority<'a>(together: &Ledger<'a>) -> Option<Ledger<'a>> {
     let priorities: BTreeSet<i32> = scene.classes.iter().map(|class| class.shape.priority).collect();
     for &priority in priorities.iter().rev() {
         let mut classes = all.clone();
-        classes.retain(|&class| scene.classes[class].shape.priority >= priority);
+        // A pod that was left out earlier gets another chance only if a topology rule may have opened.
+        classes.retain(|&index| {
+            let class = &scene.classes[index];
+            class.shape.priority == priority
+                || (class.shape.priority > priority && !class.required().terms.is_empty())
+        });
         place(&mut ledger, &classes);
     }
     let left_out = |ledger: &Ledger| -> Vec<usize> {
