@@ -131,7 +131,9 @@ impl Client {
         (self.observer)(method.as_str(), answer.as_ref().ok().map(|(status, _)| status.as_u16()));
 
         let (status, body) = answer?;
-        let body = String::from_utf8_lossy(&body).into_owned();
+        // The strict check is several times faster than the lossy one, and a list is megabytes.
+        let body = String::from_utf8(body.into())
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
         if status.is_success() {
             return Ok(body);
         }
