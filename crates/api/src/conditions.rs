@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::condition::READY;
 use crate::schema::{DateTime, patterns};
+use crate::whole_seconds;
 
 /// The schema's limit. A longer message would have the whole status refused.
 const MAX_MESSAGE_BYTES: usize = 32768;
@@ -122,7 +123,7 @@ impl Conditions {
             reason: if reason.is_empty() { type_ } else { reason }.to_owned(),
             message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
             observed_generation: generation,
-            last_transition_time: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            last_transition_time: whole_seconds(now),
         };
         let Some(old) = self.0.iter_mut().find(|old| old.type_ == type_) else {
             self.0.push(condition);

@@ -47,7 +47,7 @@ pub fn from_resources(resources: &Resources) -> ResourceList {
 }
 
 /// An absent map is an empty one.
-pub fn to_labels(map: Option<&StringMap>) -> Labels {
+fn to_labels(map: Option<&StringMap>) -> Labels {
     label::from_pairs(map.into_iter().flatten())
 }
 

@@ -4,6 +4,7 @@
 //! This crate turns bytes into values and back. It does no I/O and reads no clock.
 
 mod admit;
+mod boolean;
 mod conditions;
 pub mod convert;
 mod crd;
@@ -16,9 +17,11 @@ pub mod names;
 pub mod objects;
 mod quantity;
 mod schema;
+mod time;
 mod validate;
 
 pub use admit::{admit, admit_update};
+pub use boolean::go_boolean;
 pub use conditions::{Condition, ConditionStatus, Conditions};
 pub use crd::*;
 pub use duration::{Duration, DurationError, DurationOrNever};
@@ -27,4 +30,4 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerRefere
 pub use objects::{Kind, Meta, Object};
 pub use quantity::{Quantity, ResourceList};
 pub use schema::crds;
-pub use validate::is_restricted_label;
+pub use time::whole_seconds;

@@ -1,4 +1,4 @@
-//! The names that Karpenter writes on objects. Label keys are in `kerf_model::label`.
+//! The names that Karpenter, Kubernetes and kerf write on objects. Label keys are in `kerf_model::label`.
 
 /// The API group of NodePools and NodeClaims.
 pub const GROUP: &str = "karpenter.sh";
@@ -75,3 +75,13 @@ pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 
 /// The priority classes whose pods leave a draining node last.
 pub const CRITICAL_PRIORITY_CLASSES: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
+
+/// The tags that the controller sets, and that an EC2NodeClass therefore may not.
+pub(crate) const RESERVED_TAGS: [&str; 4] = [
+    "eks:eks-cluster-name",
+    "karpenter.sh/nodepool",
+    "karpenter.sh/nodeclaim",
+    "karpenter.k8s.aws/ec2nodeclass",
+];
+/// Every tag that begins with this is reserved too.
+pub(crate) const RESERVED_TAG_PREFIX: &str = "kubernetes.io/cluster";

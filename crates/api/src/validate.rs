@@ -39,7 +39,7 @@ pub(crate) const AWS_LABEL_NAMES: [&str; 27] = [
 
 /// Whether a NodePool is forbidden to set or require the label: the hostname, and anything in
 /// Karpenter's domains that is not well known.
-pub fn is_restricted_label(key: &str) -> bool {
+fn is_restricted_label(key: &str) -> bool {
     let Some((domain, name)) = key.split_once('/') else { return false };
     let is_within =
         |parent| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));

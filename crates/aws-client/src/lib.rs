@@ -66,6 +66,7 @@ impl SdkClient {
     }
 
     /// AWS's standard chain with kerf's HTTP client and timeouts, for a caller that overrides part of it.
+    #[doc(hidden)]
     pub fn config_loader() -> ConfigLoader {
         // The SDK's own default client does the same, but on a TLS library that needs a C toolchain.
         let http_client =
@@ -90,6 +91,7 @@ impl SdkClient {
             .app_name(app_name)
     }
 
+    #[doc(hidden)]
     pub fn from_config(config: &SdkConfig) -> Result<Self, NoRegion> {
         let region =
             config.region().map(Region::to_string).filter(|name| !name.is_empty()).ok_or(NoRegion)?;

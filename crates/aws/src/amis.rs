@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kerf_api::{Ami, AmiRequirement, Operator};
-use kerf_engine::contract::Images;
+use kerf_engine::Images;
 use kerf_model::{Requirement, label as core};
 
 use crate::calls::Image;

@@ -1,7 +1,7 @@
 //! A class's spec, checked and parsed: what kerf would build from it.
 
 use kerf_api::Ec2NodeClass;
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::Price;
 
 use crate::capacity::{KubeletLimits, Sizing};

@@ -14,7 +14,7 @@ const GIB: i64 = 1 << 30;
 /// The kubelet's own default.
 const WINDOWS_PODS: i64 = 110;
 /// The size of the volume that a node gets if its class names none.
-pub const DEFAULT_VOLUME_BYTES: i64 = 20 * GIB;
+pub(crate) const DEFAULT_VOLUME_BYTES: i64 = 20 * GIB;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeResources {
@@ -174,7 +174,8 @@ impl Sizing {
         capacity
     }
 
-    fn pods(&self, info: &InstanceTypeInfo) -> i64 {
+    /// What the kubelet is given as `maxPods`.
+    pub(crate) fn pods(&self, info: &InstanceTypeInfo) -> i64 {
         let pods = self.kubelet.max_pods.unwrap_or_else(|| match self.family.is_windows() {
             true => WINDOWS_PODS,
             false => self.addressable_pods(info, self.reserved_enis),

@@ -1,10 +1,11 @@
 //! AWS's failures in the words that users and conditions need.
 
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
-use crate::calls::AwsError;
+use crate::calls::{AwsError, is_denial_code};
 
 pub(crate) const SPOT_ROLE_MISSING: &str = "SpotSLRCreationFailed";
+pub(crate) const PROFILE_MISSING: &str = "InstanceProfileNameInvalid";
 pub(crate) const SPOT_ROLE_ADVICE: &str = "create the account's role for spot with `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`";
 
 pub(crate) fn cloud_error(reason: &str, message: impl Into<String>) -> CloudError {
@@ -25,7 +26,7 @@ pub(crate) fn call_failed(reason: &str, action: &str, error: &AwsError) -> Cloud
 }
 
 pub(crate) fn is_denial(error: &AwsError) -> bool {
-    matches!(error.code(), Some("UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException"))
+    error.code().is_some_and(is_denial_code)
 }
 
 /// Whether AWS turned this very request down without acting on it. A server error may strike
@@ -48,7 +49,7 @@ pub fn launch_reason(text: &str) -> &'static str {
         (&["AccessDenied"], "Unauthorized"),
         (&["AuthFailure"], "Unauthorized"),
         (&["InvalidParameter", "belong to different networks"], "SecurityGroupSubnetVPCMismatch"),
-        (&["iamInstanceProfile.name is invalid"], "InstanceProfileNameInvalid"),
+        (&["iamInstanceProfile.name is invalid"], PROFILE_MISSING),
         (&["InvalidLaunchTemplateId.NotFound"], "LaunchTemplateNotFound"),
         (&["User data is limited to"], "UserDataSizeLimitExceeded"),
         (&["InvalidAMIID.Malformed"], "InvalidAMIID"),
@@ -73,7 +74,7 @@ pub(crate) fn launch_advice(reason: &str) -> Option<&'static str> {
         "Unauthorized" => "check that the IAM policy of kerf's role allows ec2:RunInstances and iam:PassRole",
         "AMIAuthorizationFailure" => "have the image's owner share it with this account",
         "SecurityGroupSubnetVPCMismatch" => "select subnets and security groups of one VPC",
-        "InstanceProfileNameInvalid" => "check that the class's instance profile exists",
+        PROFILE_MISSING => "check that the class's instance profile exists",
         "FleetQuotaExceeded" | "SpotQuotaExceeded" | "VCPULimitExceeded" => "raise the account's EC2 quota",
         _ => return None,
     })

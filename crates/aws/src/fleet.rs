@@ -1,18 +1,18 @@
-//! The CreateFleet request for one instance, and what its errors teach.
+//! The CreateFleet request for one instance.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::{CapacityType, SmolStr};
 
 use crate::amis;
-use crate::blocks::Block;
 use crate::calls::{
-    CreateFleet, CreateLaunchTemplate, FleetError, FleetInstances, FleetLaunchTemplateConfig, FleetOverride,
+    CreateFleet, CreateLaunchTemplate, FleetInstances, FleetLaunchTemplateConfig, FleetOverride,
     LaunchTemplateSpecification, Placement,
 };
 use crate::names::{resource, tag};
 use crate::narrow::Candidate;
+use crate::offerings::{RegionalType, max_pods};
 use crate::reservations::Kind;
 use crate::tags::specification;
 use crate::template::{Recipe, Variation};
@@ -34,6 +34,7 @@ impl Order {
     pub fn new(
         recipe: &Recipe,
         candidates: &[Candidate],
+        regional_types: &[RegionalType],
         subnets: &BTreeMap<String, String>,
         with_efa: bool,
     ) -> Result<Self, CloudError> {
@@ -44,7 +45,7 @@ impl Order {
             let Some(image_id) = images.for_type(&instance_type.labels) else { continue };
             let variation = Variation {
                 image_id,
-                max_pods: instance_type.capacity.pods,
+                max_pods: max_pods(instance_type, regional_types, &recipe.blueprint.sizing),
                 efa_interfaces: if with_efa { instance_type.capacity.get(resource::EFA) as i32 } else { 0 },
                 reservation_id: None,
             };
@@ -128,14 +129,25 @@ impl Order {
         *on_demand = on_demand.as_ref().map(|_| "prioritized".into());
     }
 
-    /// Names the claim on the instance from its first moment, so that it can always be found.
-    pub fn for_claim(mut self, claim_name: &str, client_token: String) -> Self {
+    /// Names the claim on the instance from its first moment, so that it can always be found, and notes the
+    /// class's hash there, which may have changed by then.
+    pub fn for_claim(mut self, claim_name: &str, class_hash: &str, client_token: String) -> Self {
+        self.request.client_token = Some(client_token);
+        self.tagged(claim_name, class_hash)
+    }
+
+    /// With the same tag keys as a launch, since a policy may allow only some.
+    pub fn for_dry_run(self) -> Self {
+        self.tagged("", "")
+    }
+
+    fn tagged(mut self, claim_name: &str, class_hash: &str) -> Self {
         for specification in &mut self.request.tag_specifications {
             if specification.resource_type == "instance" {
                 specification.tags.insert(tag::NODE_CLAIM.into(), claim_name.into());
+                specification.tags.insert(tag::NODE_CLASS_HASH.into(), class_hash.into());
             }
         }
-        self.request.client_token = Some(client_token);
         self
     }
 
@@ -164,119 +176,27 @@ impl Order {
     pub fn reservation_of(&self, sent: &FleetOverride) -> Option<&SmolStr> {
         self.reservations.get(&(sent.instance_type.as_ref()?.into(), sent.availability_zone.as_ref()?.into()))
     }
-
-    /// Each shortage with each override that it may be about. Errors count even beside an instance.
-    fn shortages<'a>(
-        &'a self,
-        errors: &'a [FleetError],
-    ) -> impl Iterator<Item = (Shortage, &'a FleetOverride)> {
-        errors.iter().flat_map(|error| {
-            let meant = self.meant_by(&error.launch_template_and_overrides.overrides);
-            meant.filter_map(|sent| Some((shortage(error)?, sent)))
-        })
-    }
-
-    /// What to avoid for a while.
-    pub fn blocks(&self, errors: &[FleetError]) -> BTreeSet<Block> {
-        let block = |(shortage, sent): (Shortage, &FleetOverride)| {
-            let zone = sent.availability_zone.as_ref()?.into();
-            let group_id = self.placement.group_id.as_ref().map(SmolStr::from);
-            Some(match shortage {
-                Shortage::Offering if self.reservation_kind.is_some() => return None,
-                Shortage::Offering => {
-                    let (instance_type, capacity_type) =
-                        (sent.instance_type.as_ref()?.into(), self.capacity_type);
-                    let offering = Block::Offering { instance_type, zone, capacity_type };
-                    let Some(group_id) = group_id else { return Some(offering) };
-                    Block::InGroup {
-                        group_id,
-                        partition: self.placement.partition_number,
-                        offering: offering.into(),
-                    }
-                }
-                Shortage::Spread => Block::GroupFull { group_id: group_id?, zone },
-                Shortage::Addresses => Block::Subnet(sent.subnet_id.as_ref()?.into()),
-                Shortage::SpotRole => Block::AllSpot,
-            })
-        };
-        self.shortages(errors).filter_map(block).collect()
-    }
-
-    /// The reservations that had no place to give.
-    pub fn exhausted<'a>(&'a self, errors: &'a [FleetError]) -> impl Iterator<Item = &'a SmolStr> {
-        let short = self.shortages(errors).filter(|(shortage, _)| matches!(shortage, Shortage::Offering));
-        short.filter_map(|(_, sent)| self.reservation_of(sent))
-    }
-}
-
-enum Shortage {
-    Offering,
-    /// A spread placement group is full in the zone.
-    Spread,
-    Addresses,
-    /// The account lacks the service-linked role that spot needs.
-    SpotRole,
-}
-
-fn shortage(error: &FleetError) -> Option<Shortage> {
-    match error.error_code.as_str() {
-        _ if error.error_message.contains("limit of instances in this spread placement group") => {
-            Some(Shortage::Spread)
-        }
-        "InsufficientInstanceCapacity"
-        | "UnfulfillableCapacity"
-        | "Unsupported"
-        | "MaxSpotInstanceCountExceeded"
-        | "VcpuLimitExceeded"
-        | "MaxFleetCountExceeded"
-        | "ReservationCapacityExceeded" => Some(Shortage::Offering),
-        "InsufficientFreeAddressesInSubnet" => Some(Shortage::Addresses),
-        "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Shortage::SpotRole),
-        _ => None,
-    }
-}
-
-pub(crate) fn is_shortage(error: &FleetError) -> bool {
-    shortage(error).is_some()
-}
-
-/// One message for each code: EC2 repeats an error for every override that it tried.
-pub(crate) fn summarize(errors: &[FleetError]) -> String {
-    let mut by_code = BTreeMap::new();
-    for error in errors {
-        by_code.entry(&error.error_code).or_insert(&error.error_message);
-    }
-    by_code.into_iter().map(|(code, message)| format!("{code}: {message}")).collect::<Vec<_>>().join("; ")
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::calls::LaunchTemplateAndOverrides;
     use crate::fixtures::{claim, class, instance_types, settings, with_recipe};
     use crate::narrow::Demand;
 
     /// A spot order for m5.large and m6g.xlarge, in two zones.
-    fn order(spec: Value) -> Order {
+    pub(crate) fn order(spec: Value) -> Order {
         let class = class(spec);
         let types = instance_types(&class, &[]);
         let demand = Demand::of(&claim(&[], json!({"memory": "3Gi"}))).unwrap();
         let mut candidates = demand.narrow(&types, false).unwrap().candidates;
         candidates.retain(|candidate| candidate.instance_type.name.starts_with('m'));
         let subnets = ["a", "b"].map(|zone| (zone.to_owned(), format!("subnet-{zone}"))).into();
-        with_recipe(&settings(), &class, |recipe| Order::new(recipe, &candidates, &subnets, false).unwrap())
-    }
-
-    fn error(code: &str, instance_type: Option<&str>, subnet: Option<&str>) -> FleetError {
-        let overrides = FleetOverride {
-            instance_type: instance_type.map(Into::into),
-            subnet_id: subnet.map(Into::into),
-            ..Default::default()
-        };
-        let launch_template_and_overrides = LaunchTemplateAndOverrides { overrides, ..Default::default() };
-        FleetError { error_code: code.into(), launch_template_and_overrides, ..Default::default() }
+        with_recipe(&settings(), &class, |recipe| {
+            Order::new(recipe, &candidates, &[], &subnets, false).unwrap()
+        })
     }
 
     #[test]
@@ -289,7 +209,7 @@ mod tests {
 
     #[test]
     fn all_that_is_created_has_the_tags_that_the_policy_demands() {
-        let order = order(json!({"tags": {"team": "a"}})).for_claim("claim-1", "token".into());
+        let order = order(json!({"tags": {"team": "a"}})).for_claim("claim-1", "1", "token".into());
         let template = &order.templates[0];
         let all = [
             &order.request.tag_specifications,
@@ -314,25 +234,5 @@ mod tests {
             tagged,
             ["instance", "volume", "fleet", "launch-template", "network-interface", "spot-instances-request"]
         );
-    }
-
-    #[test]
-    fn an_error_blocks_what_it_is_about() {
-        let order = order(json!({}));
-        let blocks =
-            |code, instance_type, subnet| Vec::from_iter(order.blocks(&[error(code, instance_type, subnet)]));
-        let pool = Block::Offering {
-            instance_type: "m5.large".into(),
-            zone: "b".into(),
-            capacity_type: CapacityType::Spot,
-        };
-        assert_eq!(blocks("InsufficientInstanceCapacity", Some("m5.large"), Some("subnet-b")), [pool]);
-        assert_eq!(
-            blocks("InsufficientFreeAddressesInSubnet", Some("m5.large"), Some("subnet-b")),
-            [Block::Subnet("subnet-b".into())]
-        );
-        assert_eq!(blocks("AuthFailure.ServiceLinkedRoleCreationNotPermitted", None, None), [Block::AllSpot]);
-        assert_eq!(blocks("VcpuLimitExceeded", None, None).len(), 4);
-        assert_eq!(blocks("InvalidParameterValue", Some("m5.large"), Some("subnet-b")), []);
     }
 }

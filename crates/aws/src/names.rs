@@ -1,4 +1,4 @@
-//! The labels, resources and tags that have a meaning on AWS.
+//! The labels, resources, tags and other names that have a meaning on AWS.
 
 pub mod label {
     pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
@@ -30,7 +30,8 @@ pub mod label {
     pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
     pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 
-    pub const OF_RESERVATION: [&str; 3] = [RESERVATION_ID, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE];
+    pub(crate) const OF_RESERVATION: [&str; 3] =
+        [RESERVATION_ID, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE];
 
     /// The cloud decides these, so a NodePool cannot make up a value for one.
     pub const WELL_KNOWN: [&str; 28] = [
@@ -85,6 +86,28 @@ pub mod tag {
     pub const NODE_POOL: &str = "karpenter.sh/nodepool";
     pub const NODE_CLAIM: &str = "karpenter.sh/nodeclaim";
     pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+    /// On an instance: the hash that its class had at the launch.
+    pub const NODE_CLASS_HASH: &str = "kerf.dev/ec2nodeclass-hash";
     pub const REGION: &str = "topology.kubernetes.io/region";
     pub const NAME: &str = "Name";
+}
+
+/// The EventBridge events that kerf reads from the interruption queue.
+pub mod event_type {
+    /// A word for it, its `source` and its `detail-type`.
+    pub type EventType = (&'static str, &'static str, &'static str);
+
+    pub const SPOT: EventType = ("spot", "aws.ec2", "EC2 Spot Instance Interruption Warning");
+    pub const REBALANCE: EventType = ("rebalance", "aws.ec2", "EC2 Instance Rebalance Recommendation");
+    pub const STATE: EventType = ("state", "aws.ec2", "EC2 Instance State-change Notification");
+    pub const HEALTH: EventType = ("health", "aws.health", "AWS Health Event");
+    pub const RESERVATION: EventType =
+        ("reservation", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning");
+
+    pub const ALL: [EventType; 5] = [SPOT, REBALANCE, STATE, HEALTH, RESERVATION];
+}
+
+/// The IAM path under which the instance profiles of a cluster's classes are made. It begins and ends with `/`.
+pub fn profiles_path(region: &str, cluster_name: &str) -> String {
+    format!("/karpenter/{region}/{cluster_name}/")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kerf_api::NodeClaim;
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::{
     CapacityType, InstanceType, InstanceTypes, Labels, Offering, Price, Requirements, Resources, SmolStr,
     label as core,
@@ -46,14 +46,6 @@ pub(crate) struct Shortlist<'a> {
 impl Candidate<'_> {
     fn cheapest(&self) -> Option<Price> {
         self.offerings.iter().map(|offering| offering.price_with_risk()).min()
-    }
-
-    /// Metal and accelerated types are scarce, and metal is slow to boot.
-    fn is_exotic(&self) -> bool {
-        let InstanceType { labels, capacity, .. } = self.instance_type;
-        let devices = [resource::NVIDIA_GPU, resource::AMD_GPU, resource::GAUDI, resource::NEURON];
-        labels.get(label::SIZE).is_some_and(|size| size.contains("metal"))
-            || devices.into_iter().any(|device| capacity.get(device) > 0)
     }
 }
 
@@ -120,8 +112,8 @@ impl Demand {
 
         // A user who asks for variety gets all of it.
         if self.requirements.iter().all(|(_, requirement)| requirement.min_values.is_none()) {
-            if !candidates.iter().all(Candidate::is_exotic) {
-                candidates.retain(|candidate| !candidate.is_exotic());
+            if !candidates.iter().all(|candidate| candidate.instance_type.is_exotic()) {
+                candidates.retain(|candidate| !candidate.instance_type.is_exotic());
             }
             if let Some(cap) = prices(&candidates, CapacityType::OnDemand).min() {
                 retain_offerings(&mut candidates, |offering| {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::{Content, Notice, NoticeKind, Response};
+use kerf_engine::{Content, Notice, NoticeKind, Response};
 use serde_json::Value;
 
 use crate::calls::{InstanceStatus, StatusSummary};
+use crate::names::event_type;
 
 /// What EC2 gives between a warning and the interruption.
 const WARNING: Response = Response::Evacuate { within: SignedDuration::from_mins(2), avoid: true };
@@ -81,20 +82,25 @@ pub(crate) fn read_message(body: &str, queued: Timestamp) -> Result<Content, Str
     Ok(Content { label: kind.label, sent, notices })
 }
 
+pub(crate) fn of_state(state: &str) -> Option<&'static NoticeKind> {
+    match &*state.to_ascii_lowercase() {
+        "stopping" | "stopped" => Some(&STOPPING),
+        "shutting-down" | "terminated" => Some(&TERMINATING),
+        _ => None,
+    }
+}
+
 fn kind_of(event: &Value) -> Option<&'static NoticeKind> {
     let detail = &event["detail"];
-    Some(match (event["version"].as_str()?, event["source"].as_str()?, event["detail-type"].as_str()?) {
-        ("0", "aws.ec2", "EC2 Spot Instance Interruption Warning") => &SPOT,
-        ("0", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning") => &RESERVATION,
-        ("0", "aws.ec2", "EC2 Instance Rebalance Recommendation") => &REBALANCE,
-        ("0", "aws.ec2", "EC2 Instance State-change Notification") => {
-            match &*detail["state"].as_str()?.to_ascii_lowercase() {
-                "stopping" | "stopped" => &STOPPING,
-                "shutting-down" | "terminated" => &TERMINATING,
-                _ => return None,
-            }
-        }
-        ("0", "aws.health", "AWS Health Event")
+    let is_named = |(_, source, detail_type): &event_type::EventType| {
+        event["version"] == "0" && event["source"] == *source && event["detail-type"] == *detail_type
+    };
+    Some(match event_type::ALL.into_iter().find(is_named)? {
+        event_type::SPOT => &SPOT,
+        event_type::RESERVATION => &RESERVATION,
+        event_type::REBALANCE => &REBALANCE,
+        event_type::STATE => of_state(detail["state"].as_str()?)?,
+        event_type::HEALTH
             if detail["service"] == "EC2" && detail["eventTypeCategory"] == "scheduledChange" =>
         {
             &SCHEDULED_CHANGE

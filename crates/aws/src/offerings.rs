@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kerf_api::{AmiFamily, CapacityReservation, Ec2NodeClass, Ec2NodeClassStatus, ReservationState, Toggle};
-use kerf_engine::contract::{Images, Sizes};
+use kerf_engine::{Images, Sizes};
 use kerf_model::{
     CapacityType, InstanceType, InstanceTypes, Labels, Offering, Price, Reservation, SmolStr, label as core,
 };
@@ -56,6 +56,14 @@ pub(crate) fn regional_types(
         }
     }
     types.into_values().collect()
+}
+
+/// The `maxPods` to launch a type with. It is never the learned figure: Nodes report what they were given, so
+/// that one would confirm itself, and outlive a change of `--reserved-enis`.
+pub(crate) fn max_pods(instance_type: &InstanceType, types: &[RegionalType], sizing: &Sizing) -> i64 {
+    let found =
+        types.binary_search_by(|known| known.info.instance_type.as_str().cmp(instance_type.name.as_str()));
+    found.map_or(instance_type.capacity.pods, |index| sizing.pods(&types[index].info))
 }
 
 /// What bears on a class's offerings and is not on the class.
@@ -209,8 +217,15 @@ impl ClassView {
             offering.available &= suits && !self.is_blocked(&name, offering);
         }
         let NodeResources { capacity, allocatable } = self.sizing.resources(info);
+        let most_pods = capacity.pods;
         let mut instance_type = InstanceType { name, labels, capacity, allocatable, offerings };
         self.sizes.correct(&mut instance_type, &self.images);
+        // The next node is given this limit, whatever earlier ones had.
+        if self.sizing.family != AmiFamily::Custom {
+            for resources in [&mut instance_type.capacity, &mut instance_type.allocatable] {
+                resources.pods = resources.pods.min(most_pods);
+            }
+        }
         instance_type
     }
 

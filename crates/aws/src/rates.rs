@@ -10,7 +10,7 @@
 //! | CreateTags | 100, 10 | |
 //! | DescribeInstances | 100, 20 | |
 
-use kerf_engine::contract::{Allowance, Rate, Rates};
+use kerf_engine::{Allowance, Rate, Rates};
 
 /// A filter takes 200 values. A smaller batch is also cheaper to search for one bad instance.
 const BATCH: usize = 100;
@@ -19,7 +19,9 @@ const fn allowance(burst: f64, per_second: f64) -> Allowance {
     Allowance { burst, per_second }
 }
 
-/// Each call but a launch begins with a DescribeInstances, so those come to 70 and 13 in all.
+/// Each call but a launch begins with a DescribeInstances, so those come to 70 and 13 in all. A launch makes
+/// one too when it looks for an earlier instance or for its partition. If all do, as in a shortage, the sum is
+/// 115 and 17.5, and EC2 may throttle the end of a burst.
 pub const RATES: Rates = Rates {
     launch: Rate { name: "create_fleet", batch: 1, calls: allowance(45.0, 4.5), requests: None },
     terminate: Rate {

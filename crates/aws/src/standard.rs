@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use kerf_api::ConditionStatus::{self, False, Unknown};
 use kerf_api::Ec2NodeClassStatus;
 use kerf_api::names::condition::{AMIS_READY, SECURITY_GROUPS_READY, SUBNETS_READY};
-use kerf_engine::contract::{DriftRule, DriftTest, RepairPolicy, Standard};
+use kerf_engine::{DriftRule, DriftTest, RepairPolicy, Standard};
 use kerf_model::SmolStr;
 
 use crate::amis;

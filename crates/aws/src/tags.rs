@@ -7,23 +7,23 @@ use crate::Settings;
 use crate::calls::{Filter, TagSpecification, Tags};
 use crate::names::tag;
 
-fn class_tags(settings: &Settings, class: &Ec2NodeClass) -> Tags {
+pub fn class_tags(cluster_name: &str, class: &Ec2NodeClass) -> Tags {
     let mut tags = class.spec.tags.clone().unwrap_or_default();
-    tags.insert(format!("{}{}", tag::CLUSTER_PREFIX, settings.cluster_name), "owned".into());
-    tags.insert(tag::CLUSTER_NAME.into(), settings.cluster_name.clone());
+    tags.insert(format!("{}{cluster_name}", tag::CLUSTER_PREFIX), "owned".into());
+    tags.insert(tag::CLUSTER_NAME.into(), cluster_name.into());
     tags.insert(tag::NODE_CLASS.into(), class.name().into());
     tags
 }
 
 /// `node_pool` is empty for a dry run and for a claim that has none.
 pub(crate) fn launch_tags(settings: &Settings, class: &Ec2NodeClass, node_pool: &str) -> Tags {
-    let mut tags = class_tags(settings, class);
+    let mut tags = class_tags(&settings.cluster_name, class);
     tags.insert(tag::NODE_POOL.into(), node_pool.into());
     tags
 }
 
 pub(crate) fn profile_tags(settings: &Settings, class: &Ec2NodeClass) -> Tags {
-    let mut tags = class_tags(settings, class);
+    let mut tags = class_tags(&settings.cluster_name, class);
     tags.insert(tag::REGION.into(), settings.region.clone());
     tags
 }

@@ -3,14 +3,13 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus, Taint};
-use kerf_engine::contract::CloudError;
-use kerf_model::{CapacityType, Labels};
+use kerf_engine::CloudError;
+use kerf_model::{CapacityType, Labels, fnv1};
 
 use crate::blueprint::Blueprint;
 use crate::calls::{
     CreateLaunchTemplate, LaunchTemplateData, MetadataOptions, NetworkInterface, Placement, Tags,
 };
-use crate::digest::digest;
 use crate::interfaces;
 use crate::reservations::Kind;
 use crate::tags::specification;
@@ -82,7 +81,7 @@ impl Recipe<'_> {
             ..Default::default()
         };
         Ok(CreateLaunchTemplate {
-            launch_template_name: format!("{NAME_PREFIX}{}", digest(&format!("{data:?}"))),
+            launch_template_name: format!("{NAME_PREFIX}{}", fnv1(format!("{data:?}").as_bytes())),
             launch_template_data: data,
             tag_specifications: vec![specification("launch-template", &self.tags)],
             ..Default::default()

@@ -11,6 +11,8 @@ use std::fmt;
 
 use kerf_model::plan::{ExistingNode, Plan, Problem};
 
+// For the solver's tests.
+#[doc(hidden)]
 pub use crate::launch::{Outcome, outcomes};
 
 /// The kind of promise that a plan breaks.

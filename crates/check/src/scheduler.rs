@@ -109,10 +109,16 @@ impl<'a> Cast<'a> {
                 cast.related.entry(shape).or_default();
             }
         }
+        let every_shape: Vec<usize> = (0..cast.shapes.len()).collect();
+        let planned_shapes: Vec<usize> = cast.related.keys().copied().collect();
         let mut involved = BTreeSet::new();
         for (index, &own) in cast.shapes.iter().enumerate().filter(|(_, shape)| has_rules(shape)) {
             involved.insert(index);
-            for (other_index, &other) in cast.shapes.iter().enumerate() {
+            // Rules between two pods that stay where they are decide nothing, and each pod of a
+            // StatefulSet is a shape of its own, so there can be very many such pairs.
+            let others = if cast.related.contains_key(&index) { &every_shape } else { &planned_shapes };
+            for &other_index in others {
+                let other = cast.shapes[other_index];
                 let repels = own.anti_affinity.iter().any(|term| cast.selects(term, other));
                 let attracts = own.affinity.iter().any(|term| cast.selects(term, other));
                 if repels || attracts || own.spreads.iter().any(|spread| counts(spread, own, other)) {

@@ -10,20 +10,21 @@
 //! inputs in the same order give the same effects, which is what makes the simulator truthful.
 
 mod agenda;
-pub mod contract;
+mod contract;
 mod controllers;
 mod engine;
 pub mod explanation;
 mod outbox;
+mod overlay;
 mod pacing;
 mod preview;
 mod store;
 mod time;
 
 pub use contract::*;
+pub use controllers::LIFECYCLE_CONTROLLER;
 pub use controllers::disruption::{REPLACEMENT, advise, shut_budget};
 pub use controllers::inspection::{Inspection, Moment};
 pub use controllers::steering::{CORDONED_UNTIL, GATED_UNTIL};
 pub use engine::Engine;
-pub use kerf_solver::spelling::nearest;
 pub use preview::*;

@@ -261,6 +261,20 @@ pub(crate) fn refusal(code: &str, message: impl Into<String>) -> AwsError {
     AwsError::service(400, code, message)
 }
 
+/// The HTTP status with which AWS sends an error of this code, for drivers that inject one.
+pub fn status_of(code: &str) -> u16 {
+    match code {
+        "AuthFailure" => 401,
+        "UnauthorizedOperation" | "AccessDenied" => 403,
+        "NoSuchEntity" | "ResourceNotFoundException" => 404,
+        "EntityAlreadyExists" | "DeleteConflict" | "LimitExceeded" => 409,
+        "InsufficientInstanceCapacity" | "ServerException" | "ServerInternal" | "ServiceFailure" => 500,
+        "RequestLimitExceeded" | "ServiceUnavailable" | "ServiceUnavailableException" | "Unavailable" => 503,
+        _ if code.starts_with("Internal") => 500,
+        _ => 400,
+    }
+}
+
 pub(crate) fn stop_if_dry_run(dry_run: bool) -> AwsResult<()> {
     if dry_run {
         let message = "Request would have succeeded, but DryRun flag is set.";

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use kerf_aws::calls::{
-    AwsResult, DescribeInstanceStatus, InstanceStatus, Page, StatusDetail, StatusEvent, StatusSummary,
+    AwsResult, DescribeInstanceStatus, Filter, InstanceStatus, Page, StatusDetail, StatusEvent, StatusSummary,
 };
 
 use crate::account::refusal;
-use crate::filter::Fields;
-use crate::instances::instance_not_found;
+use crate::filter::{Fields, glob};
 use crate::paging::{Paging, forbid_size_with_ids, selects};
 use crate::{Account, MachineState};
 
@@ -33,13 +32,6 @@ pub struct Health {
 }
 
 impl Account {
-    /// Replaces the events in an instance's status. Nothing is sent to the queue.
-    pub fn set_status_events(&mut self, instance_id: &str, events: Vec<StatusEvent>) -> AwsResult<()> {
-        let index = self.machines.index(instance_id).ok_or_else(|| instance_not_found(&[instance_id]))?;
-        self.health.entry(index).or_default().events = events;
-        Ok(())
-    }
-
     pub fn describe_instance_status(
         &mut self,
         request: &DescribeInstanceStatus,
@@ -53,11 +45,17 @@ impl Account {
             return Err(refusal("InvalidParameterValue", message));
         }
         self.instance_indexes(ids, now)?;
-        let running = self.machines.all.iter().enumerate().filter(|(index, machine)| {
-            machine.state == MachineState::Running
-                && self.machines.is_visible(*index, now)
-                && selects(ids, &machine.instance.instance_id)
-        });
+        let candidates: Vec<usize> = match request.filters.iter().any(excludes_the_healthy) {
+            true => self.health.keys().copied().collect(),
+            false => self.machines.recent.iter().copied().collect(),
+        };
+        let running = candidates.into_iter().map(|index| (index, &self.machines.all[index])).filter(
+            |(index, machine)| {
+                machine.state == MachineState::Running
+                    && self.machines.is_visible(*index, now)
+                    && selects(ids, &machine.instance.instance_id)
+            },
+        );
         let statuses = running.map(|(index, machine)| {
             let (instance, health) =
                 (&machine.instance, self.health.get(&index).cloned().unwrap_or_default());
@@ -74,6 +72,16 @@ impl Account {
         let found = statuses.filter(|(_, status)| matches(status));
         let paging = Paging { default_size: 1000, ..Paging::ec2("statuses") };
         paging.page(found, request.max_results, request.next_token.as_deref(), |status| status)
+    }
+}
+
+fn excludes_the_healthy(filter: &Filter) -> bool {
+    match filter.name.as_str() {
+        "event.code" => true,
+        "instance-status.status" | "system-status.status" => {
+            !filter.values.iter().any(|pattern| glob(pattern, "ok"))
+        }
+        _ => false,
     }
 }
 

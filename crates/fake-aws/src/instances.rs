@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use kerf_aws::calls::{
-    AwsError, AwsResult, DescribeInstances, Instance, InstanceStateChange, Page, TerminateInstances,
+    AwsError, AwsResult, DescribeInstances, Filter, Instance, InstanceStateChange, Page, TerminateInstances,
 };
+use kerf_aws::names::tag;
 
 use crate::account::refusal;
 use crate::filter::Fields;
@@ -75,16 +76,16 @@ impl Account {
         self.advance(now);
         let matches = FIELDS.matcher(&request.filters)?;
         forbid_size_with_ids("instancesSet", &request.instance_ids, request.max_results)?;
-        let exact_ids = request.filters.iter().find(|filter| {
-            filter.name == "instance-id"
-                && !filter.values.iter().any(|value| value.contains(['*', '?', '\\']))
-        });
-        let mut candidates = match exact_ids {
-            _ if !request.instance_ids.is_empty() => self.instance_indexes(&request.instance_ids, now)?,
-            Some(filter) => {
-                filter.values.iter().filter_map(|id| self.machines.visible_index(id, now)).collect()
-            }
-            None => (0..self.machines.all.len()).collect(),
+        let by_claim = format!("tag:{}", tag::NODE_CLAIM);
+        let mut candidates: Vec<usize> = if !request.instance_ids.is_empty() {
+            self.instance_indexes(&request.instance_ids, now)?
+        } else if let Some(ids) = exact_values(&request.filters, "instance-id") {
+            ids.iter().filter_map(|id| self.machines.visible_index(id, now)).collect()
+        } else if let Some(names) = exact_values(&request.filters, &by_claim) {
+            self.machines.ever_of_claims(names)
+        } else {
+            self.machines.prune(now);
+            self.machines.recent.iter().copied().collect()
         };
         candidates.sort_unstable();
         candidates.dedup();
@@ -112,6 +113,14 @@ impl Account {
         }
         if missing.is_empty() { Ok(found) } else { Err(instance_not_found(&missing)) }
     }
+}
+
+/// Those of a filter of this name that has no wildcards.
+fn exact_values<'a>(filters: &'a [Filter], name: &str) -> Option<&'a [String]> {
+    let named = filters.iter().filter(|filter| filter.name == name);
+    named
+        .map(|filter| filter.values.as_slice())
+        .find(|values| !values.iter().any(|value| value.contains(['*', '?', '\\'])))
 }
 
 fn is_well_formed(id: &str) -> bool {

@@ -12,17 +12,17 @@ use crate::reservations::INTERRUPTIBLE;
 use crate::{ACCOUNT_ID, Account, MachineState, REGION};
 
 /// From a warning to the termination that it announces.
-pub const NOTICE: SignedDuration = SignedDuration::from_secs(120);
+const NOTICE: SignedDuration = SignedDuration::from_secs(120);
 const RETIREMENT_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Interruption {
-    /// A spot instance is warned, and terminated after [`NOTICE`].
+    /// A spot instance is warned, and terminated after two minutes.
     Spot,
     /// A spot instance is said to be at risk. Nothing follows.
     Rebalance,
-    /// An instance in an interruptible reservation is warned, and terminated after [`NOTICE`]. The
+    /// An instance in an interruptible reservation is warned, and terminated after two minutes. The
     /// reservation loses its place.
     Reservation,
     /// Someone stops the instance. It stays, and so does its Node.

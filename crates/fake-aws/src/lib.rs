@@ -39,11 +39,11 @@ mod throttle;
 mod user_data;
 mod zonal_shift;
 
-pub use account::{ACCOUNT_ID, Account, AccountConfig, REGION, SUBNET_ADDRESSES, ZONES};
+pub use account::{ACCOUNT_ID, Account, AccountConfig, REGION, SUBNET_ADDRESSES, ZONES, status_of};
 pub use gate::Request;
 pub use iam::TagInstanceProfile;
 pub use inspection::Caller;
-pub use interruptions::{Interruption, NOTICE};
+pub use interruptions::Interruption;
 pub use machine::{ExistingMachine, Machine, MachineEvent, MachineState};
 pub use market::{Quotas, Shortage};
 pub use policy::{Policy, PolicyError};

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kerf_aws::calls::{AwsResult, Instance, Tags};
+use kerf_aws::ProviderId;
+use kerf_aws::calls::{Instance, Tags};
+use kerf_aws::names::tag;
 use kerf_model::{CapacityType, Price};
 
-use crate::account::{after, refusal};
+use crate::account::after;
 use crate::launch_templates::Template;
 use crate::user_data::JoinError;
 use crate::{Account, market, node};
@@ -72,7 +74,14 @@ pub struct Machine {
 
 impl Machine {
     pub fn provider_id(&self) -> String {
-        format!("aws:///{}/{}", self.instance.availability_zone, self.instance.instance_id)
+        ProviderId { zone: &self.instance.availability_zone, instance: &self.instance.instance_id }
+            .to_string()
+    }
+
+    /// EC2 forgets an instance about an hour after its end.
+    fn is_forgotten(&self, now: Timestamp) -> bool {
+        self.state == MachineState::Terminated
+            && self.stopped_at.is_some_and(|stopped| now.duration_since(stopped).as_hours() >= 1)
     }
 
     /// Its bill up to `now`, by the second from its launch.
@@ -85,8 +94,6 @@ impl Machine {
 /// An instance that was running, with its Node registered, before the account was made.
 #[derive(Clone, Debug)]
 pub struct ExistingMachine {
-    /// A new one is made up if this is absent.
-    pub instance_id: Option<String>,
     pub instance_type: String,
     pub zone: String,
     pub capacity_type: CapacityType,
@@ -113,16 +120,44 @@ enum Step {
 pub struct Machines {
     /// In order of launch. An index here never changes.
     pub all: Vec<Machine>,
+    /// All that are not forgotten, and those forgotten since [`Self::prune`].
+    pub recent: BTreeSet<usize>,
     by_id: BTreeMap<String, usize>,
+    /// Those that have ever been tagged with a claim's name.
+    by_claim: BTreeMap<String, BTreeSet<usize>>,
     due: BTreeSet<(Timestamp, usize, Step)>,
     unreported: Vec<(Timestamp, usize, Step)>,
 }
 
 impl Machines {
     fn push(&mut self, machine: Machine) -> usize {
-        self.by_id.insert(machine.instance.instance_id.clone(), self.all.len());
+        let index = self.all.len();
+        self.by_id.insert(machine.instance.instance_id.clone(), index);
+        self.recent.insert(index);
         self.all.push(machine);
-        self.all.len() - 1
+        self.note_tags(index);
+        index
+    }
+
+    /// Must follow each change of a machine's tags.
+    pub fn note_tags(&mut self, index: usize) {
+        if let Some(claim) = self.all[index].instance.tags.get(tag::NODE_CLAIM) {
+            self.by_claim.entry(claim.clone()).or_default().insert(index);
+        }
+    }
+
+    pub fn ever_of_claims(&self, names: &[String]) -> Vec<usize> {
+        names.iter().filter_map(|name| self.by_claim.get(name)).flatten().copied().collect()
+    }
+
+    pub fn prune(&mut self, now: Timestamp) {
+        self.recent.retain(|&index| !self.all[index].is_forgotten(now));
+    }
+
+    /// Those that are pending or running, oldest first.
+    pub fn live(&self) -> impl Iterator<Item = &Machine> {
+        let recent = self.recent.iter().map(|&index| &self.all[index]);
+        recent.filter(|machine| machine.state < MachineState::ShuttingDown)
     }
 
     pub fn index(&self, id: &str) -> Option<usize> {
@@ -133,12 +168,9 @@ impl Machines {
         self.index(id).filter(|index| self.is_visible(*index, now))
     }
 
-    /// EC2 forgets an instance about an hour after its end.
     pub fn is_visible(&self, index: usize, now: Timestamp) -> bool {
         let machine = &self.all[index];
-        let forgotten = machine.state == MachineState::Terminated
-            && machine.stopped_at.is_some_and(|stopped| now.duration_since(stopped).as_hours() >= 1);
-        machine.visible_at <= now && !forgotten
+        machine.visible_at <= now && !machine.is_forgotten(now)
     }
 }
 
@@ -179,14 +211,8 @@ impl Account {
 
     /// Adds a running instance, billed from `now`, and returns its id. It reports only its end. A type that
     /// the catalog lacks costs nothing.
-    pub fn add_existing_machine(&mut self, existing: ExistingMachine, now: Timestamp) -> AwsResult<String> {
-        let id = existing.instance_id.unwrap_or_else(|| self.new_id("i"));
-        if self.machine(&id).is_some() {
-            return Err(refusal(
-                "InvalidParameterValue",
-                format!("The instance ID '{id}' is already in use"),
-            ));
-        }
+    pub fn add_existing_machine(&mut self, existing: ExistingMachine, now: Timestamp) -> String {
+        let id = self.new_id("i");
         let entry = self.config.catalog.get(&existing.instance_type);
         let price =
             entry.map_or(Price::ZERO, |entry| market::price(entry, &existing.zone, existing.capacity_type));
@@ -227,7 +253,7 @@ impl Account {
         if let Some(reservation) = reservation {
             self.take_place(reservation, index);
         }
-        Ok(id)
+        id
     }
 
     /// What all new instances of a capacity type have in common.

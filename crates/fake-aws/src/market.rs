@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::account::{digest, refusal};
 use crate::filter::glob;
 use crate::paging::{Paging, selects};
-use crate::{Account, AccountConfig, MachineState};
+use crate::{Account, AccountConfig};
 
 const PRODUCT: &str = "Linux/UNIX";
 /// The call sets no limit on the size asked for, but never gives more than this.
@@ -128,10 +128,8 @@ impl Account {
     }
 
     fn vcpus_in_use(&self, capacity_type: CapacityType) -> i64 {
-        let counted = self.machines.all.iter().filter(|machine| {
-            machine.state < MachineState::ShuttingDown
-                && machine.capacity_type == capacity_type
-                && machine.instance.capacity_reservation_id.is_none()
+        let counted = self.machines.live().filter(|machine| {
+            machine.capacity_type == capacity_type && machine.instance.capacity_reservation_id.is_none()
         });
         let entries = counted.filter_map(|machine| self.config.catalog.get(&machine.instance.instance_type));
         entries.map(|entry| i64::from(entry.info.default_vcpus)).sum()

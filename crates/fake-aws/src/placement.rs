@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use kerf_aws::calls::{AwsError, AwsResult, DescribePlacementGroups, Instance, Placement, PlacementGroup};
 
+use crate::Account;
 use crate::account::refusal;
 use crate::filter::Fields;
 use crate::paging::selects;
-use crate::{Account, MachineState};
 
 const SPREAD_PER_ZONE: usize = 7;
 
@@ -65,8 +65,7 @@ impl Account {
         placement.tenancy.get_or_insert_with(|| "default".into());
         let Some(id) = &placement.group_id else { return Ok(placement) };
         let group = self.placement_group(id)?;
-        let live = self.machines.all.iter().filter(|machine| machine.state < MachineState::ShuttingDown);
-        let members = live.map(|machine| &machine.instance);
+        let members = self.machines.live().map(|machine| &machine.instance);
         let (here, elsewhere): (Vec<&Instance>, Vec<_>) = members
             .filter(|instance| instance.placement.group_id.as_ref() == Some(id))
             .partition(|instance| instance.availability_zone == zone);

@@ -1,6 +1,6 @@
 //! A standard SQS queue, set up as Karpenter's interruption queue is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
@@ -17,6 +17,8 @@ const RETENTION: SignedDuration = SignedDuration::from_secs(300);
 pub struct Queue {
     /// By their number, which counts from 1.
     messages: BTreeMap<u64, Entry>,
+    /// Each message's `visible_at` and number.
+    by_visibility: BTreeSet<(Timestamp, u64)>,
     sent: u64,
     expired: u64,
 }
@@ -34,6 +36,7 @@ impl Queue {
         self.expire(now);
         self.sent += 1;
         self.messages.insert(self.sent, Entry { body, sent_at: now, deliveries: 0, visible_at: now });
+        self.by_visibility.insert((now, self.sent));
         message_id(self.sent)
     }
 
@@ -53,14 +56,15 @@ impl Queue {
 
     /// When a long poll would end. A time in the past means at once.
     pub fn next_visible(&self) -> Option<Timestamp> {
-        self.messages.values().map(|entry| entry.visible_at).min()
+        self.by_visibility.first().map(|&(at, _)| at)
     }
 
     fn expire(&mut self, now: Timestamp) {
         while let Some(oldest) = self.messages.first_entry()
             && after(oldest.get().sent_at, RETENTION) <= now
         {
-            oldest.remove();
+            let (number, entry) = oldest.remove_entry();
+            self.by_visibility.remove(&(entry.visible_at, number));
             self.expired += 1;
         }
     }
@@ -71,7 +75,9 @@ impl Queue {
         let visible = self.messages.iter_mut().filter(|(_, entry)| entry.visible_at <= now);
         let deliver = |(number, entry): (&u64, &mut Entry)| {
             entry.deliveries += 1;
+            self.by_visibility.remove(&(entry.visible_at, *number));
             entry.visible_at = after(now, visibility);
+            self.by_visibility.insert((entry.visible_at, *number));
             Message {
                 message_id: message_id(*number),
                 receipt_handle: format!("{number}/{}", entry.deliveries),
@@ -85,9 +91,11 @@ impl Queue {
     /// `None` if this is no receipt handle at all. One from an earlier delivery deletes nothing.
     fn delete(&mut self, receipt_handle: &str) -> Option<()> {
         let (number, delivery) = receipt_handle.split_once('/')?;
-        let (number, delivery) = (number.parse().ok()?, delivery.parse::<u32>().ok()?);
-        if self.messages.get(&number).is_some_and(|entry| entry.deliveries == delivery) {
-            self.messages.remove(&number);
+        let (number, delivery) = (number.parse::<u64>().ok()?, delivery.parse::<u32>().ok()?);
+        if self.messages.get(&number).is_some_and(|entry| entry.deliveries == delivery)
+            && let Some(entry) = self.messages.remove(&number)
+        {
+            self.by_visibility.remove(&(entry.visible_at, number));
         }
         Some(())
     }

@@ -29,6 +29,9 @@ impl Account {
         }
         for id in &request.resources {
             self.tags_of(id, now)?.extend(request.tags.clone());
+            if let Some(index) = self.machines.index(id) {
+                self.machines.note_tags(index);
+            }
         }
         Ok(())
     }

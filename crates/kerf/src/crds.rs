@@ -18,7 +18,7 @@ enum Format {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    crate::simulate::output::print(&render(args.output)?)?;
+    crate::io::output::print(&render(args.output)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -34,13 +34,17 @@ fn render(format: Format) -> anyhow::Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use kerf_api::manifest;
+
     use super::*;
 
     #[test]
     fn both_formats_read_back_as_the_definitions() {
         for format in [Format::Yaml, Format::Json] {
-            let documents = kerf_api::manifest::read("crds", render(format).unwrap().as_bytes()).unwrap();
-            let values: Vec<_> = documents.into_iter().map(|document| document.value).collect();
+            let parsed = manifest::parse("crds", render(format).unwrap().as_bytes()).unwrap().into_iter();
+            let documents =
+                parsed.flat_map(|(line, value)| manifest::read_value("crds", line, value).unwrap());
+            let values: Vec<_> = documents.map(|document| document.value).collect();
             assert_eq!(values, kerf_api::crds());
         }
     }

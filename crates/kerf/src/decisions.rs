@@ -1,7 +1,8 @@
-//! The values of the flags that `run`, `simulate` and `plan` share.
+//! The values of the flags that `run` shares with the commands that show what it would do.
 
 use std::collections::BTreeMap;
 
+use kerf_api::go_boolean;
 use kerf_engine::{FeatureGates, Settings};
 
 /// The one gate that the provider reads. It is on by default.
@@ -14,15 +15,6 @@ pub fn parse_gates(text: &str) -> Option<BTreeMap<String, bool>> {
         Some((name.trim().to_owned(), go_boolean(value.trim())?))
     };
     text.split(',').filter(|entry| !entry.is_empty()).map(gate).collect()
-}
-
-/// What Go's `strconv.ParseBool` accepts.
-pub fn go_boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
 }
 
 pub fn is_threshold(value: f64) -> bool {

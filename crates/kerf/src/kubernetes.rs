@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-/// Minor versions. The newest is the last that Karpenter v1.14.1 supports.
+/// Minor versions. Up to 1.29 there are no admission policies, which steering needs. The newest is the last
+/// that Karpenter v1.14.1 supports.
 pub const SUPPORTED: RangeInclusive<u32> = 30..=36;
 
 /// Of a version such as `1.34`.

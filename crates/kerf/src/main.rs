@@ -6,12 +6,16 @@ mod crds;
 mod decisions;
 #[cfg(feature = "aws")]
 mod doctor;
+mod duration;
 mod explain;
+#[cfg(test)]
+mod fuzz;
+mod io;
 #[cfg(feature = "aws")]
 mod kubernetes;
-mod migrate;
 #[cfg(feature = "aws")]
-mod mirror;
+mod live;
+mod migrate;
 mod plan;
 mod prices;
 #[cfg(all(test, feature = "aws"))]
@@ -24,6 +28,7 @@ mod simulate;
 mod snapshot;
 mod source;
 mod top;
+mod view;
 
 use std::process::ExitCode;
 

@@ -5,12 +5,18 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use jiff::SignedDuration;
+use kerf_api::manifest;
 use kerf_aws::catalog::Catalog;
 use kerf_fake_aws::{AccountConfig, Policy};
 use kerf_sandbox::Sandbox;
+use kerf_sim::text::printable;
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::duration;
+use crate::io::file;
+use crate::io::input::parse_catalog;
 
 /// Short, so that a playground empties promptly, yet long enough for a caller to see the state.
 const SHUTDOWN_DELAY: SignedDuration = SignedDuration::from_secs(2);
@@ -42,7 +48,7 @@ pub struct Args {
     policy: Option<PathBuf>,
 
     /// The time from a launch to its Node
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = delay)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration::parse)]
     boot_delay: SignedDuration,
 
     /// Fixes instance ids and addresses [default: random]
@@ -92,14 +98,18 @@ async fn serve(
 }
 
 fn read_catalog(path: &Path) -> anyhow::Result<Catalog> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Catalog::from_csv(&path.display().to_string(), &text)?)
+    let (name, bytes) = file::read(path)?;
+    parse_catalog(&name, &bytes)
 }
 
 fn read_policy(path: &Path, cluster_name: &str) -> anyhow::Result<Policy> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Policy::parse(&text, cluster_name)
-        .with_context(|| format!("cannot enforce the policy in {}", path.display()))
+    let (name, bytes) = file::read(path)?;
+    parse_policy(&name, &bytes, cluster_name)
+}
+
+pub fn parse_policy(name: &str, bytes: &[u8], cluster_name: &str) -> anyhow::Result<Policy> {
+    Policy::parse(&manifest::decode(name, bytes)?, cluster_name)
+        .map_err(|error| anyhow!("cannot enforce the policy in {name}: {}", printable(&error.to_string())))
 }
 
 /// EKS's rule.
@@ -117,7 +127,19 @@ fn version(text: &str) -> Result<String, &'static str> {
     minor.map(|minor| format!("1.{minor}")).ok_or("expected a version such as 1.35")
 }
 
-fn delay(text: &str) -> Result<SignedDuration, &'static str> {
-    let delay = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-    delay.filter(|delay| !delay.is_negative()).ok_or("expected a time such as 0s, 500ms or 1m30s")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_reads_the_same_however_it_was_saved() {
+        let clean = include_str!("../../../deploy/iam-policy.json");
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let read = |bytes: &[u8]| format!("{:?}", parse_policy("f", bytes, "demo").unwrap());
+        for bytes in [windows.as_bytes(), &little, &big] {
+            assert_eq!(read(bytes), read(clean.as_bytes()));
+        }
+    }
 }

@@ -5,19 +5,19 @@ use jiff::Timestamp;
 use kerf_engine::Settings;
 use kerf_sim::Still;
 
+use crate::io::input::Input;
 #[cfg(feature = "aws")]
-use crate::plan::live;
-use crate::simulate::input::Input;
+use crate::live;
 
 #[derive(clap::Args)]
 #[cfg_attr(feature = "aws", command(mut_group("cluster", |it| it.conflicts_with("files"))))]
 pub struct Source {
     #[command(flatten)]
     input: Input,
-    /// For a command that keeps watching: see [`live::Args::connect`].
+    /// For a command that keeps watching: see [`live::Cluster::connect`].
     #[cfg(feature = "aws")]
     #[command(flatten)]
-    pub cluster: live::Args,
+    pub cluster: live::Cluster,
 }
 
 /// One moment of a cluster, with all that a decision about it needs.

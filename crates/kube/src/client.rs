@@ -1,7 +1,6 @@
 //! One exchange with the API server, and what its result means.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,16 +10,19 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request};
 use kerf_engine::KubeError;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::config::{self, Options};
+use crate::lease::Term;
+use crate::pool::Pool;
 use crate::throttle::Throttle;
 
 /// The API server gives up on a request after 60 s by default. Waiting a little longer means that a
 /// write is no longer under way there when it is reported as unknown here.
 const TIMEOUT: Duration = Duration::from_secs(65);
+/// A watch is answered before its first change, so only a dead connection takes longer.
+const STREAM_TIMEOUT: Duration = Duration::from_secs(10);
 
 const JSON: &str = "application/json";
 
@@ -30,11 +32,14 @@ pub type Observer = Arc<dyn Fn(&str, Option<u16>) + Send + Sync>;
 /// A connection to one cluster. Clones share it and its rate limit.
 #[derive(Clone)]
 pub struct Client {
-    inner: kube::Client,
+    pool: Arc<Pool>,
     throttle: Arc<Throttle>,
     observer: Observer,
     certificate_authority: Option<Arc<[u8]>>,
     server: Arc<str>,
+    namespace: Arc<str>,
+    /// Limits how long the API server works on a write.
+    term: Term,
 }
 
 /// A request, by the form of its body.
@@ -56,11 +61,14 @@ impl Client {
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("kerf/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
+        let server: Arc<str> = config.cluster_url.to_string().trim_end_matches('/').into();
+        let namespace: Arc<str> = config.default_namespace.as_str().into();
+        let connect = move || kube::Client::try_from(config.clone()).map_err(config::flatten);
         Ok(Self {
-            server: config.cluster_url.to_string().trim_end_matches('/').into(),
-            inner: kube::Client::try_from(config)
-                .map_err(config::flatten)
-                .context("setting up the Kubernetes client")?,
+            server,
+            namespace,
+            term: Term::unlimited(),
+            pool: Arc::new(Pool::new(Arc::new(connect)).context("setting up the Kubernetes client")?),
             throttle: Arc::new(Throttle::new(options.qps, options.burst)),
             observer,
             certificate_authority: authority.map(Arc::from),
@@ -70,18 +78,32 @@ impl Client {
     #[cfg(test)]
     pub(crate) fn to_router(router: axum::Router) -> Self {
         let unlimited = std::num::NonZeroU32::MAX;
+        let connect = move || anyhow::Ok(kube::Client::new(router.clone(), "default"));
         Self {
-            inner: kube::Client::new(router, "default"),
+            pool: Arc::new(Pool::new(Arc::new(connect)).unwrap()),
             throttle: Arc::new(Throttle::new(unlimited, unlimited)),
             observer: Arc::new(|_, _| ()),
             certificate_authority: None,
             server: "".into(),
+            namespace: "default".into(),
+            term: Term::unlimited(),
         }
+    }
+
+    /// A client that shares no connection with this one.
+    pub fn with_own_connections(&self) -> anyhow::Result<Self> {
+        let pool = self.pool.another().context("setting up the Kubernetes client")?;
+        Ok(Self { pool: Arc::new(pool), ..self.clone() })
+    }
+
+    /// A client whose writes the API server gives up before the leader after `term` can have begun.
+    pub fn during(&self, term: Term) -> Self {
+        Self { term, ..self.clone() }
     }
 
     /// The pod's namespace, or that of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
-        self.inner.default_namespace()
+        &self.namespace
     }
 
     /// The API server's URL.
@@ -94,34 +116,15 @@ impl Client {
         self.certificate_authority.as_deref()
     }
 
-    /// The API server's version as `major.minor`.
-    pub async fn version(&self) -> Result<String, KubeError> {
-        #[derive(Deserialize)]
-        struct Version {
-            major: String,
-            minor: String,
-        }
-        let Version { major, minor } = decode(&self.call("/version", Call::Get).await?)?;
-        // EKS reports a minor such as `34+`.
-        Ok(format!("{major}.{}", minor.trim_end_matches('+')))
-    }
-
-    /// The address of the Service `kube-system/kube-dns`. A cluster need not have it, nor let kerf
-    /// read it.
-    pub async fn cluster_dns(&self) -> Result<Option<IpAddr>, KubeError> {
-        match self.call("/api/v1/namespaces/kube-system/services/kube-dns", Call::Get).await {
-            Ok(body) => {
-                Ok(decode::<Value>(&body)?["spec"]["clusterIP"].as_str().and_then(|ip| ip.parse().ok()))
-            }
-            Err(KubeError::NotFound | KubeError::Refused { code: 403, .. }) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Sends a request when the rate limit allows, and returns the body of a successful answer.
     pub(crate) async fn call(&self, path: &str, call: Call) -> Result<String, KubeError> {
         self.throttle.wait().await;
-        self.call_now(path, call, TIMEOUT).await
+        // No write has a query of its own.
+        let path = match self.term.time_for_a_write().filter(|_| !matches!(call, Call::Get)) {
+            Some(time) => format!("{path}?timeout={}ms", time.as_millis()),
+            None => path.to_owned(),
+        };
+        self.call_now(&path, call, TIMEOUT).await
     }
 
     pub(crate) async fn call_now(
@@ -132,11 +135,12 @@ impl Client {
     ) -> Result<String, KubeError> {
         let request = build(path, call)?;
         let method = request.method().clone();
+        let inner = self.pool.current();
         let exchange = async {
-            let (head, body) = self.inner.send(request.map(Into::into)).await?.into_parts();
+            let (head, body) = inner.send(request.map(Into::into)).await?.into_parts();
             Ok((head.status, body.collect_bytes().await?))
         };
-        let answer = within(limit, exchange).await;
+        let answer = self.within(limit, &inner, exchange).await;
         (self.observer)(method.as_str(), answer.as_ref().ok().map(|(status, _)| status.as_u16()));
 
         let (status, body) = answer?;
@@ -155,7 +159,30 @@ impl Client {
     /// Starts a GET whose answer goes on, as a watch's does.
     pub(crate) async fn stream(&self, path: &str) -> Result<impl AsyncBufRead + use<>, KubeError> {
         self.throttle.wait().await;
-        within(TIMEOUT, self.inner.request_stream(build(path, Call::Get)?)).await
+        let (inner, request) = (self.pool.current(), build(path, Call::Get)?);
+        self.within(STREAM_TIMEOUT, &inner, inner.request_stream(request)).await
+    }
+
+    /// For when a stream has gone silent.
+    pub(crate) fn give_up_connections(&self) {
+        self.pool.give_up(&self.pool.current());
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        inner: &Arc<kube::Client>,
+        exchange: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, KubeError> {
+        match timeout(limit, exchange).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => Err(failure(status.code, status.message)),
+            Ok(Err(error)) => Err(KubeError::Unknown(root_cause(&error).to_string())),
+            Err(_) => {
+                self.pool.give_up(inner);
+                Err(KubeError::Unknown(format!("timed out after {limit:?}")))
+            }
+        }
     }
 }
 
@@ -178,15 +205,6 @@ fn build(path: &str, call: Call) -> Result<Request<Vec<u8>>, KubeError> {
         .map_err(|error| KubeError::Refused { code: 400, message: format!("{path}: {error}") })
 }
 
-async fn within<T>(limit: Duration, exchange: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
-    match timeout(limit, exchange).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => Err(failure(status.code, status.message)),
-        Ok(Err(error)) => Err(KubeError::Unknown(root_cause(&error).to_string())),
-        Err(_) => Err(KubeError::Unknown(format!("timed out after {limit:?}"))),
-    }
-}
-
 /// The outer layers of the client's errors only name the libraries that it passed through.
 fn root_cause(error: &dyn Error) -> &dyn Error {
     error.source().map_or(error, |source| root_cause(source))
@@ -204,10 +222,33 @@ pub(crate) fn failure(code: u16, message: String) -> KubeError {
     }
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(body: &str) -> Result<T, KubeError> {
+pub(crate) fn decode<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, KubeError> {
     serde_json::from_str(body).map_err(unreadable)
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> KubeError {
     KubeError::Unknown(format!("the answer could not be read: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::script::Script;
+
+    #[tokio::test]
+    async fn a_timeout_gives_up_the_connections_of_its_own_client_once() {
+        let client = Script::new([(500, String::new())]).client();
+        let apart = client.with_own_connections().unwrap();
+        let (first, aparts) = (client.pool.current(), apart.pool.current());
+        assert!(!Arc::ptr_eq(&first, &aparts));
+        client.call("/version", Call::Get).await.unwrap_err();
+        assert!(Arc::ptr_eq(&first, &client.pool.current()), "any answer shows that they work");
+
+        client.call_now("/version", Call::Get, Duration::from_millis(1)).await.unwrap_err();
+        let second = client.pool.current();
+        assert!(!Arc::ptr_eq(&first, &second));
+        assert!(Arc::ptr_eq(&aparts, &apart.pool.current()));
+        client.pool.give_up(&first);
+        assert!(Arc::ptr_eq(&second, &client.pool.current()));
+    }
 }

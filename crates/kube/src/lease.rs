@@ -16,16 +16,20 @@ use tokio::time::{sleep, sleep_until};
 use tracing::{error, info, warn};
 
 use crate::client::{Call, Client, decode};
+use crate::observation::Observation;
 use crate::path::segment;
 use crate::rivals::{Rival, Rivals};
 
 /// What others must wait. These three are Karpenter's values.
-const DURATION: Duration = Duration::from_secs(15);
+pub(crate) const DURATION: Duration = Duration::from_secs(15);
 /// How long a leader acts after sending its last successful renewal.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 /// Short enough that one hung request leaves time for another before the deadline.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// How far a write may outlast the term. A successor starts no sooner than `DURATION` after the last
+/// renewal, which leaves a second for the write to reach the API server.
+const OVERHANG: Duration = Duration::from_secs(4);
 
 /// The right to act. Once it has ended it never holds again.
 #[derive(Clone, Debug)]
@@ -60,6 +64,11 @@ impl Term {
         self.end().is_none_or(|end| Instant::now() < end)
     }
 
+    /// How long the API server may work on a write that is sent now, if there is a limit.
+    pub(crate) fn time_for_a_write(&self) -> Option<Duration> {
+        self.end().map(|end| end.saturating_duration_since(Instant::now()) + OVERHANG)
+    }
+
     /// Runs `work` while the term holds, and freezes it afterwards. A process that wakes from a long
     /// pause thus starts no further request, whichever of its tasks runs first.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> T {
@@ -76,25 +85,6 @@ pub enum Lost {
     NotRenewed,
     #[error("{0}")]
     Rivalled(Rival),
-}
-
-/// The spec of the Lease, and when this process first saw it so.
-pub(crate) struct Observation {
-    pub spec: Value,
-    pub since: Instant,
-}
-
-impl Observation {
-    pub fn of(lease: &Value) -> Self {
-        Self { spec: lease["spec"].clone(), since: Instant::now() }
-    }
-
-    /// The holder, unless there is none or its time has run out.
-    pub fn live_holder(&self, now: Instant) -> Option<&str> {
-        let duration = self.spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-        let holder = self.spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?;
-        (now.saturating_duration_since(self.since) < duration).then_some(holder)
-    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -204,12 +194,11 @@ impl Elector {
     async fn attempt(&mut self) -> Result<Attempt, KubeError> {
         let current = self.read().await?;
         // A Lease that was deleted leaves the last observation in force: its holder is still acting.
-        if let Some(lease) = &current
-            && self.observed.as_ref().is_none_or(|observed| observed.spec != lease["spec"])
-        {
-            self.observed = Some(Observation::of(lease));
+        let now = Instant::now();
+        if let Some(lease) = &current {
+            self.observed.get_or_insert_with(|| Observation::new(lease, now)).update(lease, now);
         }
-        let holder = self.observed.as_ref().and_then(|observed| observed.live_holder(Instant::now()));
+        let holder = self.observed.as_ref().and_then(|observed| observed.live_holder(now));
         if let Some(holder) = holder.filter(|holder| *holder != self.identity) {
             return Ok(Attempt::HeldBy(holder.to_owned()));
         }
@@ -336,5 +325,17 @@ mod tests {
         term.set_end(Instant::now() + DURATION);
         assert_eq!(term.guard(async {}).now_or_never(), None);
         assert_eq!(elector(&Script::new([])).renew(&term).await, Lost::NotRenewed);
+    }
+
+    #[tokio::test]
+    async fn a_write_is_given_only_the_time_until_a_successor_can_begin() {
+        let script = Script::new([200; 3].map(|code| (code, String::new())));
+        let client = script.client().during(Term::until(Instant::now()));
+        client.call("/a", Call::Post(json!({}))).await.unwrap();
+        client.call("/a?limit=1", Call::Get).await.unwrap();
+        client.during(Term::unlimited()).call("/a", Call::Post(json!({}))).await.unwrap();
+        let lines: Vec<_> = script.requests().into_iter().map(|request| request.line).collect();
+        assert_eq!(lines, ["POST /a?timeout=4000ms", "GET /a?limit=1", "POST /a"]);
+        assert!(RENEW_DEADLINE + OVERHANG < DURATION);
     }
 }

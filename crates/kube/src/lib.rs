@@ -7,15 +7,19 @@
 
 mod client;
 mod config;
+mod controller_pod;
 mod events;
 mod lease;
+mod list;
+mod observation;
 mod path;
+mod pool;
+mod probes;
 mod reader;
 mod requests;
 mod rivals;
 #[cfg(test)]
 mod script;
-mod sift;
 mod throttle;
 mod watch;
 
@@ -23,5 +27,6 @@ pub use client::{Client, Observer};
 pub use config::Options;
 pub use events::Recorder;
 pub use lease::{Elector, Lost, Term};
+pub use observation::Observation;
 pub use reader::{Query, Reader};
 pub use rivals::{DEFAULT_LEASE, Rival, Rivals};

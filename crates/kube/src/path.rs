@@ -5,22 +5,22 @@ use std::fmt::Write;
 use kerf_api::objects::Kind;
 use kerf_engine::ObjectRef;
 
-fn root(kind: Kind) -> String {
-    let version = kind.api_version();
-    format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" })
+/// The objects of one resource in a namespace, or in all.
+pub(crate) fn resource(api_version: &str, namespace: Option<&str>, plural: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let scope = namespace.map(|name| format!("/namespaces/{}", segment(name))).unwrap_or_default();
+    format!("/{root}/{api_version}{scope}/{plural}")
 }
 
 /// All objects of a kind, in every namespace.
 pub(crate) fn collection(kind: Kind) -> String {
-    format!("{}/{}", root(kind), kind.plural())
+    resource(&kind.api_version(), None, kind.plural())
 }
 
 pub(crate) fn object(object: &ObjectRef) -> String {
-    let (root, plural, name) = (root(object.kind), object.kind.plural(), segment(&object.name));
-    match object.namespace.as_str() {
-        "" => format!("{root}/{plural}/{name}"),
-        namespace => format!("{root}/namespaces/{}/{plural}/{name}", segment(namespace)),
-    }
+    let namespace = (!object.namespace.is_empty()).then_some(object.namespace.as_str());
+    let collection = resource(&object.kind.api_version(), namespace, object.kind.plural());
+    format!("{collection}/{}", segment(&object.name))
 }
 
 /// Text as one segment of a path, or one value of a query.

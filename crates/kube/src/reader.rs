@@ -4,7 +4,7 @@ use kerf_engine::KubeError;
 use serde_json::Value;
 
 use crate::client::{Call, Client, decode};
-use crate::path::segment;
+use crate::path::{resource, segment};
 
 /// A connection that can send nothing but GET.
 #[derive(Clone)]
@@ -31,9 +31,7 @@ impl<'a> Query<'a> {
     }
 
     fn path(&self) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let scope = self.namespace.map(|name| format!("/namespaces/{}", segment(name))).unwrap_or_default();
-        format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
+        resource(self.api_version, self.namespace, self.plural)
     }
 }
 
@@ -62,20 +60,13 @@ impl Reader {
         query: Query<'_>,
         mut cut: impl FnMut(Value) -> Option<T>,
     ) -> Result<Vec<T>, KubeError> {
-        let (path, labels, fields) = (query.path(), segment(query.labels), segment(query.fields));
-        let (mut items, mut next) = (Vec::new(), String::new());
-        loop {
-            let path =
-                format!("{path}?limit=500&labelSelector={labels}&fieldSelector={fields}&continue={next}");
-            let mut page: Value = decode(&self.0.call(&path, Call::Get).await?)?;
-            if let Some(found) = page.get_mut("items").and_then(Value::as_array_mut) {
-                items.extend(found.drain(..).filter_map(&mut cut));
-            }
-            next = segment(page["metadata"]["continue"].as_str().unwrap_or_default());
-            if next.is_empty() {
-                return Ok(items);
+        let (mut pages, mut items) = (self.0.pages(&query.path(), query.labels, query.fields), Vec::new());
+        while let Some(page) = pages.next().await? {
+            for item in page.items() {
+                items.extend(cut(decode(item.get())?));
             }
         }
+        Ok(items)
     }
 }
 
@@ -94,7 +85,7 @@ mod tests {
         assert_eq!(
             lines[1..],
             [
-                "GET /api/v1/namespaces/a%2Fb/pods?limit=500&labelSelector=app%3Dweb&fieldSelector=&continue=x%2Fy",
+                "GET /api/v1/namespaces/a%2Fb/pods?limit=500&labelSelector=app%3Dweb&continue=x%2Fy",
                 "GET /api/v1/namespaces/a%2Fb/pods/..%2Fc",
             ]
         );

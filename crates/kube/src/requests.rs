@@ -5,7 +5,7 @@ use kerf_engine::{KubeAnswer, KubeError, KubeRequest, KubeResponse, ObjectRef};
 use kerf_model::taint_key;
 use serde_json::{Value, json};
 
-use crate::client::{Call, Client, decode, unreadable};
+use crate::client::{Call, Client, unreadable};
 use crate::path;
 
 impl Client {
@@ -54,41 +54,20 @@ impl Client {
         }
     }
 
-    /// Fails unless the API server has this kind and lets kerf list it.
-    pub async fn check_listable(&self, kind: Kind) -> Result<(), KubeError> {
-        self.call(&(path::collection(kind) + "?limit=1"), Call::Get).await.map(drop)
-    }
-
-    /// Whether RBAC lets kerf patch pods in every namespace, as steering must.
-    pub async fn may_patch_pods(&self) -> Result<bool, KubeError> {
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": {"verb": "patch", "resource": "pods"}},
-        });
-        let answer =
-            self.call("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Call::Post(review)).await?;
-        Ok(decode::<Value>(&answer)?["status"]["allowed"] == true)
-    }
-
     async fn write(&self, kind: Kind, path: &str, call: Call) -> KubeResponse {
         let body = self.call(path, call).await?;
         Object::from_json(kind, body.as_bytes()).map(KubeAnswer::Object).map_err(unreadable)
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Object>, KubeError> {
-        let filter = format!("&fieldSelector={}", path::segment(&format!("spec.nodeName={node}")));
-        let (mut pods, mut next) = (Vec::new(), String::new());
-        loop {
-            let page = self.page(Kind::Pod, &filter, &next).await?;
-            for pod in page.items.iter().flatten() {
+        let mut pages = self.pages(&path::collection(Kind::Pod), "", &format!("spec.nodeName={node}"));
+        let mut pods = Vec::new();
+        while let Some(page) = pages.next().await? {
+            for pod in page.items() {
                 pods.push(Object::from_raw(Kind::Pod, pod).map_err(unreadable)?);
             }
-            next = page.metadata.next;
-            if next.is_empty() {
-                return Ok(pods);
-            }
         }
+        Ok(pods)
     }
 }
 

@@ -14,13 +14,17 @@ use tokio::time::sleep;
 use tracing::{error, info};
 
 use crate::client::{Call, Client, decode};
-use crate::lease::{Observation, REQUEST_TIMEOUT};
+use crate::controller_pod::ControllerPod;
+use crate::lease::REQUEST_TIMEOUT;
+use crate::observation::Observation;
 use crate::path::segment;
 
 /// How often a leader looks. A Karpenter that has just started needs longer than this to act.
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The API server goes through all its pods to answer, so those are asked for less often.
 const POD_INTERVAL: Duration = Duration::from_secs(15);
+/// Whoever can write a Lease chooses its duration, so none counts for longer without a renewal.
+const LONGEST_DURATION: Duration = Duration::from_secs(60);
 /// What both charts call their controllers' pods, unless `nameOverride` is set.
 const CONTROLLERS: &str = "app.kubernetes.io/name in (karpenter,kerf)";
 /// Karpenter's.
@@ -43,6 +47,7 @@ pub struct Rivals {
     client: Client,
     namespace: String,
     name: String,
+    cluster: String,
     /// By namespace.
     leases: BTreeMap<String, Observation>,
     /// What the pods last showed, and when. Absent while Leases can be listed.
@@ -55,12 +60,13 @@ struct List {
 }
 
 impl Rivals {
-    /// Takes this process's own Lease.
-    pub fn new(client: Client, namespace: &str, name: &str) -> Self {
+    /// Takes this process's own Lease, and the name of its cluster.
+    pub fn new(client: Client, namespace: &str, name: &str, cluster: &str) -> Self {
         Self {
             client,
             namespace: namespace.into(),
             name: name.into(),
+            cluster: cluster.into(),
             leases: BTreeMap::new(),
             by_pods: None,
         }
@@ -79,12 +85,12 @@ impl Rivals {
         {
             Ok(leases) => {
                 self.by_pods = None;
-                Ok(self.among_leases(leases))
+                Ok(self.among_leases(&leases))
             }
             // Karpenter's stock role reads Leases in its own namespace only, but pods in all.
             Err(KubeError::Refused { code: 403, .. }) => {
                 let pods = self.list("/api/v1/pods", "label", CONTROLLERS).await?;
-                let rival = pods.iter().find_map(|pod| self.rival_in(pod));
+                let rival = self.among_pods(&pods);
                 if self.by_pods.replace((rival.clone(), Instant::now())).is_none() {
                     info!("may not list leases in other namespaces, so looking for controllers' pods there");
                 }
@@ -112,41 +118,36 @@ impl Rivals {
         Ok(decode::<List>(&self.client.call_now(&path, Call::Get, REQUEST_TIMEOUT).await?)?.items)
     }
 
-    fn among_leases(&mut self, leases: Vec<Value>) -> Option<Rival> {
-        // A Lease that was deleted leaves the last observation in force: its holder is still acting.
+    fn among_leases(&mut self, leases: &[Value]) -> Option<Rival> {
+        let now = Instant::now();
+        let mut earlier = std::mem::take(&mut self.leases);
         for lease in leases {
             let namespace = lease["metadata"]["namespace"].as_str().unwrap_or_default();
-            if namespace != self.namespace
-                && self.leases.get(namespace).is_none_or(|seen| seen.spec != lease["spec"])
-            {
-                self.leases.insert(namespace.into(), Observation::of(&lease));
+            if namespace != self.namespace {
+                let mut seen = earlier.remove(namespace).unwrap_or_else(|| Observation::new(lease, now));
+                seen.update(lease, now);
+                self.leases.insert(namespace.into(), seen);
             }
         }
-        let now = Instant::now();
+        // A Lease that was deleted is forgotten only when its time is up: its holder is still acting.
+        self.leases.extend(earlier.into_iter().filter(|(_, seen)| holder(seen, now).is_some()));
         self.leases.iter().find_map(|(namespace, seen)| {
-            Some(Rival { namespace: namespace.clone(), holder: seen.live_holder(now)?.into() })
+            Some(Rival { namespace: namespace.clone(), holder: holder(seen, now)?.into() })
         })
     }
 
     /// A running controller that asks for a Lease like this one's elsewhere has it, or soon will.
-    fn rival_in(&self, pod: &Value) -> Option<Rival> {
-        let items = |array: &'_ Value| array.as_array().cloned().unwrap_or_default();
-        let runs =
-            items(&pod["status"]["containerStatuses"]).iter().any(|it| it["state"]["running"].is_object());
-        let variables: Vec<_> =
-            items(&pod["spec"]["containers"]).iter().flat_map(|it| items(&it["env"])).collect();
-        let variable = |name: &str| variables.iter().rfind(|variable| variable["name"] == name);
-        let value = |name: &str| variable(name)?["value"].as_str().filter(|value| !value.is_empty());
-
-        let own_namespace = pod["metadata"]["namespace"].as_str()?;
-        let namespace = value("LEADER_ELECTION_NAMESPACE").unwrap_or(own_namespace);
-        let leads = runs
-            && variable("CLUSTER_NAME").is_some()
-            && value("OBSERVE") != Some("true")
-            && value("LEADER_ELECTION_NAME").unwrap_or(DEFAULT_LEASE) == self.name;
-        let holder = format!("the pod {own_namespace}/{}", pod["metadata"]["name"].as_str()?);
-        (leads && namespace != self.namespace).then(|| Rival { namespace: namespace.into(), holder })
+    ///
+    /// Two kerfs thus give way to each other. Neither could learn from a pod that the other has stopped acting.
+    fn among_pods(&self, pods: &[Value]) -> Option<Rival> {
+        let mut controllers = pods.iter().filter_map(|pod| ControllerPod::of(pod, &self.cluster, &self.name));
+        let pod = controllers.find(|pod| pod.lease_namespace != self.namespace)?;
+        Some(Rival { holder: format!("the pod {}", pod.name), namespace: pod.lease_namespace })
     }
+}
+
+fn holder(seen: &Observation, now: Instant) -> Option<&str> {
+    seen.live_holder(now).filter(|_| seen.unchanged_for(now) < LONGEST_DURATION)
 }
 
 #[cfg(test)]
@@ -157,7 +158,7 @@ mod tests {
     use crate::script::{Script, page};
 
     fn rivals(answers: impl IntoIterator<Item = (u16, String)>) -> Rivals {
-        Rivals::new(Script::new(answers).client(), "kube-system", DEFAULT_LEASE)
+        Rivals::new(Script::new(answers).client(), "kube-system", DEFAULT_LEASE, "demo")
     }
 
     fn leases(all: &[(&str, &str, u8)]) -> (u16, String) {
@@ -191,35 +192,61 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_lease_counts_for_a_minute_at_most_and_is_forgotten_once_it_is_deleted_too() {
+        let spec = json!({"holderIdentity": "tenant", "leaseDurationSeconds": 2_000_000_000});
+        let endless = page(&[json!({"metadata": {"namespace": "shop"}, "spec": spec})], "");
+        let mut rivals = rivals([endless.clone(), endless.clone(), endless, leases(&[])]);
+        assert_eq!(holder_after(0, &mut rivals).await.as_deref(), Some("tenant"));
+        for seconds in [60, 0, 0] {
+            assert_eq!(holder_after(seconds, &mut rivals).await, None);
+        }
+        assert!(rivals.leases.is_empty());
+    }
+
+    #[tokio::test]
     async fn no_answer_is_not_taken_for_no_rival() {
         assert!(rivals([(500, String::new())]).look().await.is_err());
         assert!(rivals([(403, String::new()), (403, String::new())]).look().await.is_err());
     }
 
+    /// `words` are arguments and `NAME=value` variables, as on a shell's command line.
+    fn controller(namespace: &str, state: &str, words: &str) -> Value {
+        let (variables, args): (Vec<&str>, Vec<&str>) =
+            words.split_whitespace().partition(|word| word.starts_with(char::is_uppercase));
+        let variables = variables.iter().filter_map(|word| word.split_once('='));
+        let env = Vec::from_iter(variables.map(|(name, value)| json!({"name": name, "value": value})));
+        json!({
+            "metadata": {"namespace": namespace, "name": "a"},
+            "spec": {"containers": [{"env": env, "args": args}]},
+            "status": {"containerStatuses": [{"state": {state: {}}}]},
+        })
+    }
+
+    /// The rival's namespace, for a process that may not list Leases and has run for `age`.
+    async fn rival_among(pods: &[Value]) -> Option<String> {
+        let mut rivals = rivals([(403, String::new()), page(pods, "")]);
+        rivals.look().await.unwrap().map(|rival| rival.namespace)
+    }
+
     #[tokio::test]
     async fn under_stock_rights_only_a_running_controller_with_a_lease_elsewhere_counts() {
-        let named = ("CLUSTER_NAME", "demo");
-        let cases: [(_, _, &[_], _); 8] = [
-            ("karpenter", "running", &[named], Some("karpenter")),
-            ("kube-system", "running", &[named, ("LEADER_ELECTION_NAMESPACE", "locks")], Some("locks")),
-            ("kube-system", "running", &[named], None),
-            ("karpenter", "terminated", &[named], None),
-            ("karpenter", "running", &[], None),
-            ("karpenter", "running", &[named, ("OBSERVE", "true")], None),
-            ("karpenter", "running", &[named, ("LEADER_ELECTION_NAME", "another-cloud")], None),
-            ("karpenter", "running", &[named, ("LEADER_ELECTION_NAMESPACE", "kube-system")], None),
-        ];
-        for (namespace, state, variables, expected) in cases {
-            let env =
-                Vec::from_iter(variables.iter().map(|(name, value)| json!({"name": name, "value": value})));
-            let pod = json!({
-                "metadata": {"namespace": namespace, "name": "a"},
-                "spec": {"containers": [{"env": env}]},
-                "status": {"containerStatuses": [{"state": {state: {}}}]},
-            });
-            let found =
-                rivals([(403, String::new()), page(std::slice::from_ref(&pod), "")]).look().await.unwrap();
-            assert_eq!(found.as_ref().map(|rival| rival.namespace.as_str()), expected, "{pod}");
+        for (namespace, state, words, expected) in [
+            ("karpenter", "running", "CLUSTER_NAME=demo", Some("karpenter")),
+            ("karpenter", "running", "CLUSTER_NAME=other --cluster-name demo", Some("karpenter")),
+            ("karpenter", "running", "CLUSTER_NAME=$(NAME)", Some("karpenter")),
+            ("karpenter", "running", "CLUSTER_NAME=demo OBSERVE=true --observe=false", Some("karpenter")),
+            ("kube-system", "running", "CLUSTER_NAME=demo LEADER_ELECTION_NAMESPACE=locks", Some("locks")),
+            ("kube-system", "running", "CLUSTER_NAME=demo", None),
+            ("karpenter", "terminated", "CLUSTER_NAME=demo", None),
+            ("karpenter", "running", "", None),
+            ("karpenter", "running", "CLUSTER_NAME=other", None),
+            ("karpenter", "running", "CLUSTER_NAME=demo OBSERVE=1", None),
+            ("karpenter", "running", "CLUSTER_NAME=demo run --observe", None),
+            ("karpenter", "running", "CLUSTER_NAME=demo LEADER_ELECTION_NAME=another-cloud", None),
+            ("karpenter", "running", "CLUSTER_NAME=demo LEADER_ELECTION_NAMESPACE=kube-system", None),
+        ] {
+            let found = rival_among(&[controller(namespace, state, words)]).await;
+            assert_eq!(found.as_deref(), expected, "{namespace} {state} {words}");
         }
     }
 }

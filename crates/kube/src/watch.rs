@@ -1,13 +1,11 @@
 //! Lists a kind and then follows it, for ever.
-//!
-//! Lists are consistent reads, so the picture never goes back in time, and they are paged rather
-//! than streamed, which older etcd versions cannot serve.
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::AsyncBufReadExt;
+use futures::future::join;
 use kerf_api::objects::{DecodeError, Kind, Object};
 use kerf_engine::{KubeError, WatchEvent};
 use serde::Deserialize;
@@ -16,14 +14,16 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{debug, error};
 
-use crate::client::{Call, Client, decode, failure, unreadable};
+use crate::client::{Client, decode, failure, unreadable};
+use crate::list::Position;
 use crate::path::{collection, segment};
 
-const PAGE_SIZE: usize = 500;
 /// The API server ends each watch after this long, so a connection that stays silent for longer is
-/// dead, and is noticed before the picture is very old.
+/// dead. Until `SILENCE` shows that, the engine acts on a picture that may be as old.
 const WATCH_DURATION: Duration = Duration::from_secs(60);
 const SILENCE: Duration = Duration::from_secs(70);
+/// A watch that ends sooner with nothing to say was not served, as when a proxy answers in its place.
+const SHORTEST_WATCH: Duration = Duration::from_secs(5);
 /// A watch is resumed this often in a row, which covers one API server giving way to another. Then
 /// the kind is listed again, and the engine does nothing until that succeeds.
 const RESUMES: u32 = 3;
@@ -31,25 +31,11 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
-pub(crate) struct Page {
-    pub(crate) metadata: Position,
-    pub(crate) items: Option<Vec<Box<RawValue>>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Position {
-    #[serde(rename = "resourceVersion")]
-    version: String,
-    #[serde(rename = "continue")]
-    pub(crate) next: String,
-}
-
-#[derive(Deserialize)]
-struct Change {
+struct Change<'a> {
     #[serde(rename = "type")]
     kind: String,
-    object: Box<RawValue>,
+    #[serde(borrow)]
+    object: &'a RawValue,
 }
 
 impl Client {
@@ -61,11 +47,6 @@ impl Client {
             () = events.closed() => {}
             never = watch.run() => match never {},
         }
-    }
-
-    pub(crate) async fn page(&self, kind: Kind, filter: &str, next: &str) -> Result<Page, KubeError> {
-        let path = format!("{}?limit={PAGE_SIZE}&continue={}{filter}", collection(kind), segment(next));
-        decode(&self.call(&path, Call::Get).await?)
     }
 }
 
@@ -80,6 +61,16 @@ fn why_unavailable(kind: Kind, error: &KubeError) -> Option<String> {
         _ => return None,
     };
     kind.is_optional().then(|| format!("cannot list {}: {fix}", kind.plural()))
+}
+
+/// The version that decoding found, which spares a second pass over the JSON. Some kinds keep none.
+fn kept_version(event: &WatchEvent) -> Option<u64> {
+    let version = match event {
+        WatchEvent::Applied(object) => object.meta().resource_version,
+        WatchEvent::Deleted { meta, .. } => meta.resource_version,
+        _ => 0,
+    };
+    (version != 0).then_some(version)
 }
 
 struct Watch {
@@ -115,18 +106,19 @@ impl Watch {
     }
 
     async fn list(&mut self) -> Result<(), KubeError> {
-        let mut next = String::new();
-        loop {
-            let Page { metadata, items } = self.client.page(self.kind, "", &next).await?;
-            for item in items.iter().flatten() {
-                self.applied(item).await;
-            }
-            if metadata.next.is_empty() {
-                self.version = metadata.version;
-                return Ok(());
-            }
-            next = metadata.next;
+        let mut pages = self.client.pages(&collection(self.kind), "", "");
+        let mut next = pages.next().await?;
+        while let Some(page) = next {
+            let apply = async {
+                for item in page.items() {
+                    self.send(self.applied(item)).await;
+                }
+            };
+            // The API server prepares the next page while this one is decoded.
+            next = join(pages.next(), apply).await.0?;
+            self.version = page.metadata.version;
         }
+        Ok(())
     }
 
     /// Returns when only a new list can tell what has happened.
@@ -135,7 +127,7 @@ impl Watch {
             let started = Instant::now();
             let Err(error) = self.read_changes().await else {
                 self.failures = 0;
-                // A proxy that ends every watch at once must not make this spin.
+                // A proxy that ends every watch after one change must not make this spin.
                 sleep_until((started + FIRST_DELAY).into()).await;
                 continue;
             };
@@ -172,38 +164,53 @@ impl Watch {
             WATCH_DURATION.as_secs(),
             segment(&self.version)
         );
-        let mut lines = pin!(self.client.stream(&path).await?.lines());
-        let silent = |_| KubeError::Unknown(format!("the watch was silent for {SILENCE:?}"));
-        while let Some(line) = timeout(SILENCE, lines.next()).await.map_err(silent)? {
-            let change: Change = decode(&line.map_err(unreadable)?)?;
-            let object = change.object.get();
-            match change.kind.as_str() {
-                "ADDED" | "MODIFIED" => self.applied(&change.object).await,
+        let mut stream = pin!(self.client.stream(&path).await?);
+        let (opened, mut line, mut is_empty) = (Instant::now(), String::new(), true);
+        loop {
+            line.clear();
+            let Ok(read) = timeout(SILENCE, stream.read_line(&mut line)).await else {
+                self.client.give_up_connections();
+                return Err(KubeError::Unknown(format!("the watch was silent for {SILENCE:?}")));
+            };
+            if read.map_err(unreadable)? == 0 {
+                break;
+            }
+            let Change { kind, object } = decode(&line)?;
+            let event = match kind.as_str() {
+                "ADDED" | "MODIFIED" => Some(self.applied(object)),
                 "DELETED" => {
-                    let meta = Object::from_raw(self.kind, &change.object)
+                    let meta = Object::from_raw(self.kind, object)
                         .map_or_else(|error| *error.meta, |object| object.meta());
-                    self.send(WatchEvent::Deleted { kind: self.kind, meta }).await;
+                    Some(WatchEvent::Deleted { kind: self.kind, meta })
                 }
                 "ERROR" => {
-                    let Status { code, message } = decode(object)?;
+                    let Status { code, message } = decode(object.get())?;
                     return Err(failure(code, message));
                 }
-                _ => {}
+                _ => None,
+            };
+            self.version = match event.as_ref().and_then(kept_version) {
+                Some(version) => version.to_string(),
+                None => decode::<Versioned>(object.get())?.metadata.version,
+            };
+            if let Some(event) = event {
+                self.send(event).await;
             }
-            self.version = decode::<Versioned>(object)?.metadata.version;
-            self.failures = 0;
+            (self.failures, is_empty) = (0, false);
+        }
+        if is_empty && opened.elapsed() < SHORTEST_WATCH {
+            return Err(KubeError::Unknown("the watch ended at once, with nothing".into()));
         }
         Ok(())
     }
 
-    async fn applied(&self, json: &RawValue) {
-        let event = match Object::from_raw(self.kind, json) {
+    fn applied(&self, json: &RawValue) -> WatchEvent {
+        match Object::from_raw(self.kind, json) {
             Ok(object) => WatchEvent::Applied(object),
             Err(DecodeError { kind, meta, fault }) => {
                 WatchEvent::Malformed { kind, meta: *meta, error: fault.to_string() }
             }
-        };
-        self.send(event).await;
+        }
     }
 
     async fn send(&self, event: WatchEvent) {
@@ -308,5 +315,35 @@ mod tests {
     async fn a_watch_that_keeps_failing_withdraws_its_list() {
         let failures = (0..=RESUMES).map(|_| (503, String::new()));
         expect(&Script::new([page(&[], "")].into_iter().chain(failures)), "listing listed listing").await;
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_keeps_ending_with_nothing_withdraws_its_list() {
+        let empty = (0..=RESUMES).map(|_| changes(&[]));
+        expect(&Script::new([page(&[], "")].into_iter().chain(empty)), "listing listed listing").await;
+    }
+
+    #[tokio::test]
+    async fn a_watch_resumes_from_its_last_object_whether_or_not_the_kind_keeps_versions() {
+        for kind in [Kind::Pod, Kind::Service] {
+            let (first, second) = (changes(&[("ADDED", pod("a"))]), changes(&[("ADDED", pod("b"))]));
+            let script = Script::new([page(&[], ""), first, second]);
+            expect_of(kind, &script, "listing listed +a +b").await;
+            assert!(script.requests()[2].line.ends_with("&resourceVersion=20"), "{kind}");
+        }
+    }
+
+    #[tokio::test]
+    async fn the_next_page_is_asked_for_before_this_one_is_taken_in() {
+        let script = Script::new([page(&[pod("a")], "more")]);
+        // `Listing` fills the channel.
+        let (sender, _events) = tokio::sync::mpsc::channel(1);
+        tokio::spawn(script.client().watch(Kind::Pod, sender));
+        let asked = async {
+            while script.requests().len() < 2 {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(SILENCE, asked).await.unwrap();
     }
 }

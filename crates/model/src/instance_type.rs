@@ -92,6 +92,16 @@ pub struct InstanceType {
     pub offerings: Vec<Offering>,
 }
 
+impl InstanceType {
+    /// Whether it is metal or accelerated. Such types are scarce, and metal is slow to boot, so one is
+    /// launched only when nothing else will do. A plan and its launch must agree on which they are.
+    pub fn is_exotic(&self) -> bool {
+        const ACCELERATORS: [&str; 4] =
+            ["nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi"];
+        self.name.contains("metal") || ACCELERATORS.iter().any(|name| self.capacity.get(name) > 0)
+    }
+}
+
 /// All that one node class can launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InstanceTypes {

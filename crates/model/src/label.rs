@@ -19,6 +19,8 @@ pub const REGION: &str = "topology.kubernetes.io/region";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// What the nodes of an EKS managed node group have in place of [`CAPACITY_TYPE`].
+pub const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 
 /// The keys that are well known on every cloud. A cloud adds its own in
 /// [`InstanceTypes::well_known`](crate::InstanceTypes::well_known).

@@ -4,6 +4,7 @@
 //! This crate knows neither Kubernetes' nor AWS's wire types. Money and resources are integers, so
 //! that sums are exact and a decision replays bit for bit.
 
+mod hash;
 mod instance_type;
 pub mod label;
 pub mod plan;
@@ -13,8 +14,10 @@ mod quantity;
 mod requirement;
 mod resources;
 mod selector;
+mod spelling;
 mod taint;
 
+pub use hash::fnv1;
 pub use instance_type::{CapacityType, InstanceType, InstanceTypes, Offering, Reservation};
 pub use label::Labels;
 pub use pod::{
@@ -26,6 +29,7 @@ pub use requirement::{Operator, Requirement, RequirementError, Requirements};
 pub use resources::{Resources, resource};
 pub use selector::Selector;
 pub use smol_str::SmolStr;
+pub use spelling::{letters, nearest};
 pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator, taint_key};
 
 /// The same cases on every run.

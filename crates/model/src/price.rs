@@ -1,6 +1,6 @@
 use std::fmt;
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, Mul, Sub};
+use std::ops::{Add, AddAssign, Sub};
 
 const NANOS_PER_DOLLAR: f64 = 1e9;
 
@@ -60,13 +60,6 @@ impl Sub for Price {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
-    }
-}
-
-impl Mul<i64> for Price {
-    type Output = Self;
-    fn mul(self, count: i64) -> Self {
-        Self(self.0.saturating_mul(count))
     }
 }
 

@@ -131,10 +131,6 @@ impl Requirement {
         Self { values, may_be_absent: false, min_values: None }
     }
 
-    pub fn does_not_exist() -> Self {
-        Self { values: Values::Only(BTreeSet::new()), may_be_absent: true, min_values: None }
-    }
-
     /// Whether a label with this value, or an absent one, meets the requirement.
     pub fn admits(&self, value: Option<&str>) -> bool {
         value.map_or(self.may_be_absent, |value| self.values.contains(value))
@@ -266,13 +262,9 @@ impl Requirements {
         self.get(key).is_none_or(|requirement| requirement.admits(value))
     }
 
-    /// The first requirement that a complete set of labels fails.
-    pub fn first_unmet(&self, labels: &Labels) -> Option<(&SmolStr, &Requirement)> {
-        self.iter().find(|(key, requirement)| !requirement.admits(labels.get(*key).map(SmolStr::as_str)))
-    }
-
+    /// Whether a complete set of labels meets every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.first_unmet(labels).is_none()
+        self.iter().all(|(key, requirement)| requirement.admits(labels.get(key).map(SmolStr::as_str)))
     }
 }
 

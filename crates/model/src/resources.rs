@@ -83,10 +83,6 @@ impl Resources {
         self
     }
 
-    pub fn set_quantity(&mut self, name: &str, quantity: Quantity) {
-        self.set(name, resource::amount(name, quantity));
-    }
-
     /// Every resource that is not zero: the four built-in ones, then the others by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         [
@@ -122,13 +118,6 @@ impl Resources {
     /// Lowers each resource to at most its amount in `other`.
     pub fn lower_to(&mut self, other: &Self) {
         self.combine(other, i64::min);
-    }
-
-    #[must_use]
-    pub fn times(&self, count: i64) -> Self {
-        let mut product = self.clone();
-        product.combine(&Self::default(), |amount, _| amount.saturating_mul(count));
-        product
     }
 
     fn combine(&mut self, other: &Self, merge: impl Fn(i64, i64) -> i64) {

@@ -68,10 +68,6 @@ impl Taint {
         Self::new(taint_key::DISRUPTED, "", TaintEffect::NoSchedule)
     }
 
-    pub fn unregistered() -> Self {
-        Self::new(taint_key::UNREGISTERED, "", TaintEffect::NoExecute)
-    }
-
     pub fn cordon() -> Self {
         Self::new(taint_key::UNSCHEDULABLE, "", TaintEffect::NoSchedule)
     }

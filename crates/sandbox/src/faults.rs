@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use kerf_aws::calls::AwsError;
-use kerf_fake_aws::{Account, Quotas, RateLimit, Shortage};
+use kerf_fake_aws::{Account, Quotas, RateLimit, Shortage, status_of};
 use serde::{Deserialize, Serialize};
 
 use crate::wire;
@@ -169,18 +169,5 @@ impl Faults {
                 ))
             }
         })
-    }
-}
-
-fn status_of(code: &str) -> u16 {
-    match code {
-        "AuthFailure" => 401,
-        "UnauthorizedOperation" | "AccessDenied" => 403,
-        "NoSuchEntity" | "ResourceNotFoundException" => 404,
-        "EntityAlreadyExists" | "DeleteConflict" | "LimitExceeded" => 409,
-        "InsufficientInstanceCapacity" | "ServerException" | "ServerInternal" | "ServiceFailure" => 500,
-        "RequestLimitExceeded" | "ServiceUnavailable" | "ServiceUnavailableException" | "Unavailable" => 503,
-        _ if code.starts_with("Internal") => 500,
-        _ => 400,
     }
 }

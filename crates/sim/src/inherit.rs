@@ -6,18 +6,19 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::Kind;
 use kerf_api::names::{condition, finalizer};
+use kerf_aws::ProviderId;
 use kerf_aws::calls::Tags;
 use kerf_aws::capacity::{Sizing, architecture};
 use kerf_aws::names::label::RESERVATION_ID;
+use kerf_aws::names::tag;
 use kerf_fake_aws::ExistingMachine;
 use kerf_model::{CapacityType, Resources, label};
 use serde_json::{Value, json};
 
-use crate::cloud::{CLAIM_TAG, CLUSTER_NAME, Cloud};
+use crate::cloud::{CLUSTER_NAME, Cloud};
 use crate::{InputError, Manifest, later};
 
 const LONG_AGO: SignedDuration = SignedDuration::from_hours(-24);
-const NODE_GROUP_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 /// The labels that a claim and its Node have in common, and that decisions read from either.
 const SHARED_LABELS: [&str; 6] =
     [label::NODE_POOL, label::INSTANCE_TYPE, label::ZONE, label::CAPACITY_TYPE, label::ARCH, label::OS];
@@ -62,7 +63,7 @@ pub(crate) fn complete(
                 done.push(node);
             }
             None if status["providerID"].is_string() => {
-                claim.json["status"]["providerID"] = heir.add_machine(&claim, Some(&claim))?;
+                claim.json["status"]["providerID"] = heir.add_machine(&claim, Some(&claim));
             }
             // It is still to be launched.
             None => {}
@@ -136,7 +137,7 @@ impl Heir<'_> {
         let labels = json!({label::HOSTNAME: node.name(), label::OS: "linux", label::ARCH: arch});
         let metadata = json!({"creationTimestamp": self.since, "labels": labels});
         fill(&mut node.json, json!({"metadata": metadata, "spec": {}, "status": status}));
-        node.json["spec"]["providerID"] = self.add_machine(node, claim)?;
+        node.json["spec"]["providerID"] = self.add_machine(node, claim);
         Ok(())
     }
 
@@ -175,27 +176,26 @@ impl Heir<'_> {
     }
 
     /// Returns the provider ID, which replaces whatever the manifest had.
-    fn add_machine(&self, described: &Manifest, claim: Option<&Manifest>) -> Result<Value, InputError> {
+    fn add_machine(&self, described: &Manifest, claim: Option<&Manifest>) -> Value {
         let mut tags = Tags::new();
         if let Some(claim) = claim {
             let class = claim.json["spec"]["nodeClassRef"]["name"].as_str();
             let pairs = [
-                (format!("kubernetes.io/cluster/{CLUSTER_NAME}"), "owned"),
-                ("eks:eks-cluster-name".into(), CLUSTER_NAME),
-                (CLAIM_TAG.into(), claim.name()),
-                (label::NODE_POOL.into(), label_of(described, label::NODE_POOL).unwrap_or_default()),
-                ("karpenter.k8s.aws/ec2nodeclass".into(), class.unwrap_or_default()),
+                (format!("{}{CLUSTER_NAME}", tag::CLUSTER_PREFIX), "owned"),
+                (tag::CLUSTER_NAME.into(), CLUSTER_NAME),
+                (tag::NODE_CLAIM.into(), claim.name()),
+                (tag::NODE_POOL.into(), label_of(described, label::NODE_POOL).unwrap_or_default()),
+                (tag::NODE_CLASS.into(), class.unwrap_or_default()),
             ];
             tags.extend(pairs.map(|(key, value)| (key, value.to_owned())));
         }
         let usual = self.cloud.zones().into_iter().next().unwrap_or_default();
         let zone = label_of(described, label::ZONE).unwrap_or(&usual);
-        let capacity_type = match label_of(described, NODE_GROUP_CAPACITY_TYPE) {
+        let capacity_type = match label_of(described, label::EKS_CAPACITY_TYPE) {
             Some("SPOT") => Some(CapacityType::Spot),
             _ => label_of(described, label::CAPACITY_TYPE).and_then(|name| name.parse().ok()),
         };
         let machine = ExistingMachine {
-            instance_id: None,
             instance_type: label_of(described, label::INSTANCE_TYPE).unwrap_or_default().into(),
             zone: zone.into(),
             capacity_type: capacity_type.unwrap_or(CapacityType::OnDemand),
@@ -207,12 +207,8 @@ impl Heir<'_> {
             reservation_id: claim.and_then(|claim| label_of(claim, RESERVATION_ID)).map(Into::into),
             tags,
         };
-        let id = self
-            .cloud
-            .account()
-            .add_existing_machine(machine, self.now)
-            .map_err(|error| described.error(error))?;
-        Ok(format!("aws:///{zone}/{id}").into())
+        let id = self.cloud.account().add_existing_machine(machine, self.now);
+        ProviderId { zone, instance: &id }.to_string().into()
     }
 }
 

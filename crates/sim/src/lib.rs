@@ -33,7 +33,7 @@ pub use history::{History, Ledger, Sample, Spending};
 use jiff::{SignedDuration, Timestamp};
 pub use manifest::{InputError, Manifest};
 pub use record::{Entry, FleetNode, Reading, Record, State, StepRecord, Totals};
-pub use scenario::{Loader, Scenario, Span};
+pub use scenario::{Loader, MinValuesPolicy, PreferencePolicy, Scenario, Span};
 pub use snapshot::{Contents, Snapshot, withhold_user_data};
 pub use still::Still;
 pub use world::{Options, Simulation, simulate};

@@ -48,8 +48,8 @@ impl Still {
         let cloud = Cloud::new(options, now);
         let mut cluster = Cluster::frozen(now).in_zones(cloud.zones());
         // A Node or claim that the snapshot has is being edited, and lacks nothing.
-        let is_known =
-            |it: &Manifest| existing.iter().any(|old| old.name() == it.name() && old.kind() == it.kind());
+        let known: BTreeSet<_> = existing.iter().map(|old| (old.kind(), old.name())).collect();
+        let is_known = |it: &Manifest| known.contains(&(it.kind(), it.name()));
         let (edits, new) = manifests.into_iter().partition(|it| !it.is(Kind::Pod) && is_known(it));
         cluster.load(
             &[existing.to_vec(), inherit::complete(new, &cloud, now)?, edits].concat(),

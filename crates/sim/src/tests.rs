@@ -181,3 +181,13 @@ fn a_patch_keeps_user_data_and_variables_out_of_the_record() {
     let transcript = play_steps(steps, Vec::new(), 0).unwrap().transcript(Palette::default(), true);
     assert!(transcript.contains("userData") && !transcript.contains("hunter"), "{transcript}");
 }
+
+#[test]
+fn more_pods_than_can_be_simulated_are_refused_before_any_is_made() {
+    let steps = "deploy: {name: a}, deploy: {name: b, replicas: 1000000}";
+    let error = play_steps(steps, Vec::new(), 0).unwrap_err().to_string();
+    assert!(
+        error.contains("spec.replicas: 1000000 makes 1000001 pods in all, more than the 1000000"),
+        "{error}"
+    );
+}

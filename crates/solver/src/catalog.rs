@@ -169,7 +169,7 @@ impl<'a> Catalog<'a> {
             if !meets(&of_type, &instance_type.labels) {
                 continue;
             }
-            let exotic = filters_exotic && is_exotic(instance_type);
+            let exotic = filters_exotic && instance_type.is_exotic();
             for (offering, &site) in instance_type.offerings.iter().zip(sites) {
                 if site_allowed[site - first_site] {
                     let reservation = offering.reservation.as_ref().map(|r| self.reserve(&r.id, r.room));
@@ -411,11 +411,4 @@ impl<'a> Catalog<'a> {
 
 pub fn clash(first: &[HostPort], second: &[HostPort]) -> bool {
     first.iter().any(|port| second.iter().any(|other| port.clashes_with(other)))
-}
-
-fn is_exotic(instance_type: &InstanceType) -> bool {
-    const ACCELERATORS: [&str; 4] =
-        ["nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi"];
-    instance_type.name.contains("metal")
-        || ACCELERATORS.iter().any(|name| instance_type.capacity.get(name) > 0)
 }

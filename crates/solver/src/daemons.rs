@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use fixedbitset::FixedBitSet as Bits;
 use kerf_model::{Labels, PodAffinityTerm, PodShape, label};
 
+use crate::census::{Census, Place};
 use crate::class::{Builder, Class, Level};
 use crate::reach;
 use crate::scene::could_run;
-use crate::topology::{Brought, Census, Place, Rule, Term};
+use crate::topology::{Brought, Rule, Term};
 
 /// Applies pod affinity and anti-affinity.
 pub fn account_for(builder: &mut Builder, census: &Census, classes: &mut [Class]) {

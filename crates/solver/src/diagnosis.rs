@@ -7,12 +7,13 @@ use fixedbitset::FixedBitSet as Bits;
 use kerf_model::plan::Volume;
 
 use crate::catalog::Catalog;
+use crate::census::Place;
 use crate::class::Class;
 use crate::dimensions::fits;
 use crate::ledger::Ledger;
 use crate::refusal::{Blocker, PoolBlocker, Refusal};
 use crate::spelling::Speller;
-use crate::topology::{Place, Rule};
+use crate::topology::Rule;
 use crate::{purchase, template};
 
 pub fn diagnose(ledger: &Ledger, class: &Class, speller: &Speller) -> Refusal {

@@ -9,13 +9,14 @@ use fixedbitset::FixedBitSet as Bits;
 use kerf_model::{HostPort, SmolStr};
 
 use crate::catalog::clash;
+use crate::census::{Census, Place, Tally};
 use crate::class::{Class, Level};
 use crate::dimensions::{self, fits};
 use crate::purchase::{Purchase, Reshape};
 use crate::reach::Way;
 use crate::recount;
 use crate::scene::Scene;
-use crate::topology::{Census, Place, Rule, Tally, Term};
+use crate::topology::{Rule, Term};
 
 /// An existing node, or one to be bought. The existing ones come first, in the problem's order.
 #[derive(Clone, Default)]

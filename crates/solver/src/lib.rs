@@ -10,6 +10,7 @@
 
 mod bound;
 mod catalog;
+mod census;
 mod class;
 pub mod consolidate;
 mod crowding;

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet as Bits;
 
+use crate::census::{Census, Place, Tally};
 use crate::ledger::{Host, Ledger, Target};
 use crate::purchase::{Purchase, Reshape};
 use crate::singly;
-use crate::topology::{Brought, Census, NO_DOMAIN, Partition, Place, Tally, Topology};
+use crate::topology::{Brought, NO_DOMAIN, Partition, Topology};
 
 /// How many fleets are tried for the pods that the true counts leave out. Each costs a recount.
 const MAX_TRIALS: usize = 40;

@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet as Bits;
 
+use crate::census::Place;
 use crate::class::{Class, Level};
 use crate::crowding::Crowding;
 use crate::dimensions::fits;
 use crate::ledger::{Ledger, Target};
 use crate::pack::{self, Order};
 use crate::purchase::{Purchase, Reshape};
-use crate::topology::Place;
 
 /// Offers that agree on every domain that matters to a pod.
 struct Cell {

@@ -8,12 +8,13 @@ use fixedbitset::FixedBitSet as Bits;
 use kerf_model::plan::Problem;
 
 use crate::catalog::Catalog;
+use crate::census::{Census, Place, Tally};
 use crate::class::{self, Builder, Class};
 use crate::dimensions::fits;
 use crate::reach::Reaches;
 use crate::selection::{Selection, Selections};
 use crate::template::Interests;
-use crate::topology::{Census, Place, Rule, Tally, Term, Topology};
+use crate::topology::{Rule, Term, Topology};
 use crate::{Refusal, Refused, daemons, ties};
 
 pub struct Scene<'a> {
@@ -24,7 +25,7 @@ pub struct Scene<'a> {
     pub classes: Vec<Class<'a>>,
     /// Of the pods that are already bound.
     pub census: Census,
-    /// Pods that are refused without being tried.
+    /// Pods that are refused without being tried, each set in ascending order.
     pub unplannable: Vec<Refused>,
 }
 
@@ -73,6 +74,16 @@ impl<'a> Scene<'a> {
     /// The most preferred of `offers` that can be bought and holds `requests`.
     pub fn first_fit(&self, offers: &Bits, requests: &[i64]) -> Option<usize> {
         offers.intersection(&self.catalog.buyable).find(|&offer| fits(requests, self.catalog.room(offer)))
+    }
+
+    /// By dimension, what the pods of all classes request together.
+    pub fn demand(&self) -> Vec<f64> {
+        let mut demand = vec![0.0; self.catalog.dimensions.len()];
+        for class in &self.classes {
+            let amounts = demand.iter_mut().zip(&class.requests);
+            amounts.for_each(|(total, &amount)| *total += amount as f64 * class.pods.len() as f64);
+        }
+        demand
     }
 
     /// Pods that others wait for come first, then high priority, then few choices, then size.

@@ -6,8 +6,9 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
+use kerf_model::nearest;
 use kerf_model::plan::{ExistingNode, Pool};
-use kerf_model::{InstanceType, Labels, Requirement, SmolStr, label};
+use kerf_model::{InstanceType, Labels, Requirement, SmolStr, label, letters};
 
 pub struct Speller<'a> {
     pools: &'a [Pool],
@@ -78,31 +79,7 @@ impl<'a> Speller<'a> {
     }
 }
 
-/// The known word that `word` is a slip for. `None` if it is itself known, if nothing is near, or if two
-/// are equally near.
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let bare = letters(word);
-    let tolerance = if bare.len() < 4 { 0 } else { (bare.len() / 6).clamp(1, 2) };
-    let mut near = Vec::new();
-    for other in known {
-        if other == word {
-            return None;
-        }
-        let other_bare = letters(other);
-        if other_bare.len().abs_diff(bare.len()) <= tolerance {
-            near.push((strsim::osa_distance(&bare, &other_bare), other));
-        }
-    }
-    near.retain(|&(distance, _)| distance <= tolerance);
-    near.sort_unstable();
-    near.dedup();
-    match near[..] {
-        [(first, _), (second, _), ..] if first == second => None,
-        _ => near.first().map(|&(_, other)| other),
-    }
-}
-
-/// The same for a key, whose prefix may be the wrong one, or missing.
+/// [`nearest`] for a key, whose prefix may be the wrong one, or missing.
 fn nearest_name<'a>(key: &str, known: &BTreeSet<&'a str>) -> Option<&'a str> {
     let last = |key: &str| letters(key.rsplit('/').next().unwrap_or(key));
     nearest(key, known.iter().copied()).or_else(|| {
@@ -111,35 +88,9 @@ fn nearest_name<'a>(key: &str, known: &BTreeSet<&'a str>) -> Option<&'a str> {
     })
 }
 
-/// Without case and punctuation, in which most slips lie.
-fn letters(word: &str) -> String {
-    word.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_slip_has_one_nearest_word() {
-        let known = ["us-east-1a", "us-east-1b", "on-demand", "spot", "amd64", "m5.xlarge", "m5.large", "c"];
-        for (word, meant) in [
-            ("us-east1a", Some("us-east-1a")),
-            ("us-eats-1b", Some("us-east-1b")),
-            ("ON_DEMAND", Some("on-demand")),
-            ("sopt", Some("spot")),
-            ("m5.xlrage", Some("m5.xlarge")),
-            ("C", Some("c")),
-            ("m", None),
-            ("us-east-1d", None),
-            ("us-west-2a", None),
-            ("m5.large", None),
-            ("arm64", None),
-            ("", None),
-        ] {
-            assert_eq!(nearest(word, known), meant, "{word}");
-        }
-    }
 
     #[test]
     fn a_key_is_found_under_another_prefix() {
@@ -147,7 +98,7 @@ mod tests {
         for (key, meant) in [
             ("topology.kubernetes.io/zoen", Some(label::ZONE)),
             ("zone", Some(label::ZONE)),
-            ("eks.amazonaws.com/capacityType", Some(label::CAPACITY_TYPE)),
+            (label::EKS_CAPACITY_TYPE, Some(label::CAPACITY_TYPE)),
             ("tier", None),
             ("team", None),
         ] {

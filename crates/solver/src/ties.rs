@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 
 use fixedbitset::FixedBitSet as Bits;
 
+use crate::census::Census;
 use crate::class::{Builder, Class, Level};
 use crate::dimensions::{fits, sum};
-use crate::topology::{Census, Rule, Term};
+use crate::topology::{Rule, Term};
 
 /// Chains of affinity longer than this are still placed, by retrying.
 const MAX_DEPTH: usize = 8;

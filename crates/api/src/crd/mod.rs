@@ -97,35 +97,6 @@ macro_rules! custom_resource {
                 object.end()
             }
         }
-
-        impl kube_core::Resource for $type {
-            type DynamicType = ();
-            type Scope = kube_core::ClusterResourceScope;
-
-            fn kind(_: &()) -> std::borrow::Cow<'_, str> {
-                Self::KIND.into()
-            }
-
-            fn group(_: &()) -> std::borrow::Cow<'_, str> {
-                Self::GROUP.into()
-            }
-
-            fn version(_: &()) -> std::borrow::Cow<'_, str> {
-                $version.into()
-            }
-
-            fn plural(_: &()) -> std::borrow::Cow<'_, str> {
-                Self::PLURAL.into()
-            }
-
-            fn meta(&self) -> &$crate::ObjectMeta {
-                &self.metadata
-            }
-
-            fn meta_mut(&mut self) -> &mut $crate::ObjectMeta {
-                &mut self.metadata
-            }
-        }
     };
 }
 

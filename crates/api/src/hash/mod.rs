@@ -11,6 +11,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use kerf_model::fnv1;
 
 use crate::crd::*;
 use crate::{Duration, DurationOrNever, Quantity};
@@ -36,19 +37,12 @@ impl Ec2NodeClass {
     }
 }
 
-/// 64-bit FNV-1, which multiplies first. The more usual FNV-1a does not.
-fn fnv(bytes: impl IntoIterator<Item = u8>) -> u64 {
-    bytes
-        .into_iter()
-        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| hash.wrapping_mul(0x0100_0000_01b3) ^ u64::from(byte))
-}
-
 fn pair(first: u64, second: u64) -> u64 {
-    fnv(first.to_le_bytes().into_iter().chain(second.to_le_bytes()))
+    fnv1([first.to_le_bytes(), second.to_le_bytes()].as_flattened())
 }
 
 fn mix(hash: u64) -> u64 {
-    fnv(hash.to_le_bytes())
+    fnv1(&hash.to_le_bytes())
 }
 
 trait Digest {
@@ -84,25 +78,25 @@ impl Digest for Record {
 
 impl Digest for &str {
     fn digest(&self) -> u64 {
-        fnv(self.bytes())
+        fnv1(self.as_bytes())
     }
 }
 
 impl Digest for bool {
     fn digest(&self) -> u64 {
-        fnv([u8::from(*self)])
+        fnv1(&[u8::from(*self)])
     }
 }
 
 impl Digest for i32 {
     fn digest(&self) -> u64 {
-        fnv(self.to_le_bytes())
+        fnv1(&self.to_le_bytes())
     }
 }
 
 impl Digest for i64 {
     fn digest(&self) -> u64 {
-        fnv(self.to_le_bytes())
+        fnv1(&self.to_le_bytes())
     }
 }
 
@@ -151,7 +145,8 @@ impl Digest for Timestamp {
         const SECONDS_FROM_YEAR_1_TO_1970: i64 = 62_135_596_800;
         let seconds = self.as_nanosecond().div_euclid(1_000_000_000) as i64 + SECONDS_FROM_YEAR_1_TO_1970;
         let nanoseconds = self.as_nanosecond().rem_euclid(1_000_000_000) as i32;
-        fnv([1].into_iter().chain(seconds.to_be_bytes()).chain(nanoseconds.to_be_bytes()).chain([0, 0]))
+        let parts: [&[u8]; 4] = [&[1], &seconds.to_be_bytes(), &nanoseconds.to_be_bytes(), &[0, 0]];
+        fnv1(&parts.concat())
     }
 }
 

@@ -9,6 +9,7 @@ use super::fields::{self, Fields};
 use super::pool::ClassKey;
 use super::{Generation, Identity, Notes, PLACEHOLDER, Settings, selectors, settings};
 use crate::manifest::Document;
+use crate::names::{RESERVED_TAG_PREFIX, RESERVED_TAGS};
 use crate::objects::remove_nulls;
 use crate::schema::patterns;
 use crate::{AmiFamily, Errors, FieldError, admit};
@@ -320,12 +321,6 @@ fn give_ubuntu_root(disks: &mut Value) {
 }
 
 fn merge_tags(spec: &mut Value, path: &str, settings: &Settings, notes: &mut Notes) {
-    const RESERVED: [&str; 4] = [
-        "eks:eks-cluster-name",
-        "karpenter.k8s.aws/ec2nodeclass",
-        "karpenter.sh/nodeclaim",
-        "karpenter.sh/nodepool",
-    ];
     if spec.get("tags").is_none() && !settings.tags.is_empty() {
         spec["tags"] = json!({});
     }
@@ -334,7 +329,7 @@ fn merge_tags(spec: &mut Value, path: &str, settings: &Settings, notes: &mut Not
         tags.entry(key).or_insert(value.as_str().into());
     }
     tags.retain(|key, value| {
-        let is_reserved = RESERVED.contains(&key.as_str()) || key.starts_with("kubernetes.io/cluster");
+        let is_reserved = RESERVED_TAGS.contains(&key.as_str()) || key.starts_with(RESERVED_TAG_PREFIX);
         if is_reserved {
             notes.action(
                 format!("{path}.tags.{key}"),

@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use self::class::Class;
+pub use self::markers::PROVISIONER_NAME;
 use self::notes::Notes;
 pub use self::notes::{Level, Note};
 pub use self::pool::PARKED_KUBELET;
@@ -33,7 +34,7 @@ use crate::{Errors, FieldError};
 
 /// Stands where v1 requires a value that the input does not hold. It names nothing in an account, so
 /// a class that is applied with it never becomes ready.
-pub const PLACEHOLDER: &str = "REPLACE-ME";
+const PLACEHOLDER: &str = "REPLACE-ME";
 
 /// Oldest first. Of two objects with one name, the newer keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,7 @@ use super::{Generation, Identity, Note, Notes};
 use crate::admit::unknown;
 use crate::error::deserialize;
 use crate::manifest::{Document, ManifestError};
-use crate::{FieldError, StringMap};
+use crate::{FieldError, StringMap, go_boolean};
 
 pub const NAME: &str = "karpenter-global-settings";
 
@@ -73,11 +73,10 @@ impl Settings {
         for (key, value) in data.into_iter().flatten() {
             let Some(value) = value.filter(|value| !value.is_empty()) else { continue };
             let field = format!("data.{key}");
-            // Go's spellings.
-            let is_true = || match value.as_str() {
-                "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-                "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-                _ => Err(FieldError::new(&key, format_args!("must be true or false, not {value:?}"))),
+            let is_true = || {
+                go_boolean(&value).ok_or_else(|| {
+                    FieldError::new(&key, format_args!("must be true or false, not {value:?}"))
+                })
             };
             match key.as_str() {
                 PROFILE => settings.identity = Some(Identity::InstanceProfile(value)),

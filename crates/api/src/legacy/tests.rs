@@ -45,7 +45,7 @@ fn documents(text: &str) -> Vec<Document> {
 fn convert(parts: &[String]) -> Migration {
     let migration = migrate(&documents(&parts.concat()), None).unwrap();
     let text: String = migration.objects.iter().map(Value::to_string).collect();
-    manifest::read("result", text.as_bytes()).unwrap();
+    manifest::tests::read("result", text.as_bytes()).unwrap();
     let again = migrate(&documents(&text), None).unwrap();
     assert_eq!(again.objects, migration.objects);
     assert!(!again.is_from_old_cluster);

@@ -4,12 +4,12 @@ mod check;
 mod syntax;
 mod template;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::fmt;
 
 use serde_json::Value;
-pub use syntax::parse;
+pub use syntax::{decode, decode_lossy, parse};
 pub use template::{default_pod, pod_from_template};
 
 use crate::{Errors, FieldError, Kind};
@@ -42,19 +42,11 @@ pub struct ManifestError {
     pub faults: Errors,
 }
 
-/// Reads every object in a file, and stops at the first that is wrong.
+/// Reads one document that [`parse`] returned, and stops at the first object that is wrong. A `List` gives
+/// several objects.
 ///
 /// Karpenter's kinds go through [`crate::admit`]. Of the other kinds that bear on scheduling, the
 /// quantities and scheduling rules are checked. Any other kind is passed on as it is.
-pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
-    let mut documents = Vec::new();
-    for (line, value) in parse(source, bytes)? {
-        documents.extend(read_value(source, line, value)?);
-    }
-    Ok(documents)
-}
-
-/// As [`read`], for one document that [`parse`] returned. A `List` gives several objects.
 pub fn read_value(source: &str, line: usize, value: Value) -> Result<Vec<Document>, ManifestError> {
     let mut documents = objects_in(source, line, value)?;
     for document in &mut documents {

@@ -21,6 +21,15 @@ data:
     ---
 ";
 
+/// Every object in a file.
+pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
+    let mut documents = Vec::new();
+    for (line, value) in parse(source, bytes)? {
+        documents.extend(read_value(source, line, value)?);
+    }
+    Ok(documents)
+}
+
 fn summary(bytes: &[u8]) -> Vec<String> {
     read("f", bytes).unwrap().iter().map(|it| format!("{} {} {}", it.line, it.kind, it.name)).collect()
 }
@@ -94,7 +103,34 @@ fn aliases_cannot_expand_without_end() {
     for level in 1..12 {
         text += &format!("l{level}: &l{level} [{}]\n", vec![format!("*l{}", level - 1); 10].join(", "));
     }
-    assert!(parse("f", text.as_bytes()).is_err());
+    let message = error(&text);
+    let problem =
+        "has aliases that expand past the limit of 50000 values, plus one for each byte of the document";
+    assert!(message.starts_with("f.yaml:") && message.ends_with(problem), "{message}");
+
+    let text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), ["*a"; 1000].join(", "));
+    let message = error(&text);
+    assert!(message.contains("has aliases that expand past the limit of 64 MB of text"), "{message}");
+}
+
+#[test]
+fn nesting_stops_at_a_stated_depth() {
+    let notations: [fn(usize) -> String; 4] = [
+        |depth| format!("{}1{}", r#"{"a": "#.repeat(depth), "}".repeat(depth)),
+        |depth| format!("{}1{}", "{a: ".repeat(depth), "}".repeat(depth)),
+        |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth)),
+        |depth| format!("{}1", "- ".repeat(depth)),
+    ];
+    let check = move || {
+        for nested in notations {
+            parse("f", nested(128).as_bytes()).unwrap();
+            for depth in [129, 10_000] {
+                assert_eq!(error(&nested(depth)), "f.yaml:1: is nested deeper than the limit of 128 levels");
+            }
+        }
+    };
+    // Files are read on the main thread, whose stack is larger than a test's.
+    std::thread::Builder::new().stack_size(8 << 20).spawn(check).unwrap().join().unwrap();
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{CapacityBuffer, Ec2NodeClass, NodeClaim, NodeOverlay, NodePool};
 
 /// An object that could not be read. It says which, so that the rest of a list can still be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{kind} {meta}: {fault}")]
+#[error("{kind} {}: {fault}", .meta.to_string().escape_debug())]
 pub struct DecodeError {
     pub kind: Kind,
     /// Empty if the bytes were not JSON at all.

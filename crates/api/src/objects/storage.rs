@@ -25,8 +25,6 @@ pub struct PersistentVolumeClaim {
     pub storage_class: Option<SmolStr>,
     /// Whether its volume has gone.
     pub lost: bool,
-    /// The node that kube-scheduler has chosen, while a volume is being made for it.
-    pub selected_node: Option<SmolStr>,
     /// Whether several nodes can mount it at once.
     pub is_shareable: bool,
     /// Whether it was made for one pod, as a generic ephemeral volume.
@@ -67,7 +65,6 @@ impl Wire for WireClaim {
             bind_completed: annotated(annotation::BIND_COMPLETED).is_some(),
             storage_class: non_empty(class),
             lost: self.status.phase == "Lost",
-            selected_node: annotated("volume.kubernetes.io/selected-node"),
             is_shareable: self.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany")
                 || self.spec.access_modes == ["ReadOnlyMany"],
             is_ephemeral: self.metadata.owner_references.iter().any(|it| it.controller && it.kind == "Pod"),

@@ -4,6 +4,7 @@ use schemars::Schema;
 
 use super::{edit, list, patterns, rule, set};
 use crate::AmiFamily;
+use crate::names::{RESERVED_TAG_PREFIX, RESERVED_TAGS};
 
 /// CEL for "`subject` has at least one of `fields`".
 fn has_any(subject: &str, fields: &[&str]) -> String {
@@ -116,18 +117,13 @@ pub fn placement_group(schema: &mut Schema) {
 
 pub fn tags(schema: &mut Schema) {
     rule(schema, "!('' in self)", "a tag's key must not be empty");
-    for key in [
-        "eks:eks-cluster-name",
-        "karpenter.sh/nodepool",
-        "karpenter.sh/nodeclaim",
-        "karpenter.k8s.aws/ec2nodeclass",
-    ] {
+    for key in RESERVED_TAGS {
         rule(schema, format!("!('{key}' in self)"), format!("the tag {key} is set by the controller"));
     }
     rule(
         schema,
-        "!self.exists(key, key.startsWith('kubernetes.io/cluster'))",
-        "tags that begin with kubernetes.io/cluster are set by the controller",
+        format!("!self.exists(key, key.startsWith('{RESERVED_TAG_PREFIX}'))"),
+        format!("tags that begin with {RESERVED_TAG_PREFIX} are set by the controller"),
     );
 }
 

@@ -29,3 +29,8 @@ impl AwsError {
         self.code() == Some(code)
     }
 }
+
+/// Whether an error with this code means that the caller lacks a right.
+pub fn is_denial_code(code: &str) -> bool {
+    matches!(code, "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException")
+}

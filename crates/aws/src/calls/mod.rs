@@ -18,10 +18,10 @@ mod queue;
 mod reservations;
 mod services;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use error::{AwsError, AwsResult};
+pub use error::{AwsError, AwsResult, is_denial_code};
 pub use fleet::*;
 pub use health::*;
 pub use iam::*;
@@ -139,5 +139,22 @@ pub struct Page<T> {
 impl<T> Default for Page<T> {
     fn default() -> Self {
         Self { items: Vec::new(), next_token: None }
+    }
+}
+
+/// The whole of a list, or an error: never a part of it.
+pub async fn all_pages<T, F>(mut page_at: impl FnMut(Option<String>) -> F) -> AwsResult<Vec<T>>
+where
+    F: Future<Output = AwsResult<Page<T>>>,
+{
+    let (mut items, mut token, mut seen) = (Vec::new(), None, BTreeSet::new());
+    loop {
+        let page = page_at(token).await?;
+        items.extend(page.items);
+        match page.next_token {
+            None => return Ok(items),
+            Some(next) if seen.insert(next.clone()) => token = Some(next),
+            Some(_) => return Err(AwsError::NoAnswer("the pages of the list go round in a circle".into())),
+        }
     }
 }

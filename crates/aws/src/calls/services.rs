@@ -1,4 +1,4 @@
-//! The services of which kerf makes a single call: SSM, Pricing, EKS and zonal shift.
+//! The services of which the controller makes a single call: SSM, Pricing, EKS and zonal shift.
 
 use jiff::Timestamp;
 

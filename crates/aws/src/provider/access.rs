@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
 use super::lock;
 use crate::calls::{AwsApi, AwsResult};

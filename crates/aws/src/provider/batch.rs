@@ -5,29 +5,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use kerf_engine::contract::{CloudAnswer, CloudError, CloudRequest, CloudResponse, InstanceState};
+use kerf_engine::{CloudAnswer, CloudError, CloudRequest, CloudResponse, InstanceState};
 
-use super::instances::{describe_failed, instance_id, state, termination_failed};
-use super::{Provider, all_pages};
-use crate::calls::{AwsApi, DescribeInstances, Filter, Instance, TerminateInstances};
+use super::Provider;
+use super::instances::{describe_failed, state, subject, termination_failed};
+use crate::calls::{AwsApi, DescribeInstances, Filter, Instance, TerminateInstances, all_pages};
 use crate::error::is_refusal;
-
-fn subject(request: &CloudRequest) -> Option<&str> {
-    let provider_id = match request {
-        CloudRequest::Describe { provider_id } | CloudRequest::Terminate { provider_id } => provider_id,
-        CloudRequest::Tag(claim) => claim.provider_id()?,
-        _ => return None,
-    };
-    instance_id(provider_id).ok()
-}
 
 impl<A: AwsApi> Provider<A> {
     pub(super) async fn serve_batch(
         &self,
         requests: &[CloudRequest],
     ) -> Result<Vec<Option<CloudResponse>>, CloudError> {
-        let instances = self.instances_among(requests.iter().filter_map(subject).collect()).await?;
-        let instance_of = |request| instances.get(subject(request)?);
+        let ids: BTreeSet<_> = requests.iter().filter_map(subject).map(|id| id.instance).collect();
+        let instances = self.instances_among(ids).await?;
+        let instance_of = |request| instances.get(subject(request)?.instance);
         let mut seen = BTreeSet::new();
         let doomed = (requests.iter().filter(|request| matches!(request, CloudRequest::Terminate { .. })))
             .filter_map(instance_of)

@@ -7,22 +7,20 @@ use jiff::{SignedDuration, Timestamp};
 use kerf_api::ConditionStatus::{False, True};
 use kerf_api::names::{annotation, condition};
 use kerf_api::{
-    Ami, AmiSelectorTerm, CapacityReservationSelectorTerm, Ec2NodeClass, Ec2NodeClassStatus,
-    PlacementGroupSelector, SecurityGroup, SecurityGroupSelectorTerm, Subnet, SubnetSelectorTerm,
+    Ami, AmiSelectorTerm, Ec2NodeClass, Ec2NodeClassStatus, SecurityGroup, SecurityGroupSelectorTerm, Subnet,
+    SubnetSelectorTerm,
 };
-use kerf_engine::contract::{CloudError, ResolvedClass, Sizes};
+use kerf_engine::{CloudError, ResolvedClass, Sizes};
 use kerf_model::{InstanceTypes, Labels, label as core};
 
 use super::memo::{Memo, Remembered, every};
 use super::resolution::Resolution;
+use super::supply::SupplyMemory;
 use super::validation::Verdict;
 use super::{Provider, lock};
 use crate::blueprint::Blueprint;
-use crate::calls::{AwsApi, CapacityReservation};
+use crate::calls::AwsApi;
 use crate::names::label;
-use crate::offerings::{ClassView, Supply};
-use crate::placement::Group;
-use crate::risk::Risks;
 use crate::{aliases, standard};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
@@ -30,6 +28,8 @@ const PROFILE_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
 const VALIDATION_INTERVAL: SignedDuration = SignedDuration::from_mins(30);
 /// The usual cause of no verdict is a new instance profile, which EC2 sees within seconds.
 const VALIDATION_RETRY: SignedDuration = SignedDuration::from_secs(5);
+/// How many retries come that soon. Later ones wait twice as long each, up to a minute.
+const QUICK_RETRIES: u32 = 4;
 /// A class that is not asked about for this long was deleted without being released.
 const MEMORY_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
@@ -44,19 +44,19 @@ pub(super) struct ClassMemory {
     profile: Memo<[Option<String>; 2], String>,
     /// Whether the class has a role, and the profile in its status.
     identity: Mutex<(bool, Option<String>)>,
-    reservations: Memo<Vec<CapacityReservationSelectorTerm>, Vec<CapacityReservation>>,
-    group: Memo<PlacementGroupSelector, Option<Group>>,
-    /// What the last lookup that was answered found. No status holds it.
-    known_group: Mutex<Option<(PlacementGroupSelector, Group)>>,
+    pub supply: SupplyMemory,
     verdict: Memo<Ec2NodeClass, Verdict>,
-    /// The types last built, with the view and the edition that they were built from.
-    built: Mutex<Option<(ClassView, Edition, Arc<InstanceTypes>)>>,
+    /// How many validations in a row have given no verdict.
+    inconclusive: Mutex<u32>,
     /// The types last given to the engine. A launch may have built others since, from an older status.
     answered: Mutex<Arc<InstanceTypes>>,
 }
 
-/// The market's revision, and the risks of its spot pools.
-type Edition = (u64, Risks);
+/// Dry runs draw on the account's buckets outside the engine's pacing, and the cause may be a lasting one.
+fn validation_retry(failures: u32) -> SignedDuration {
+    let doublings = failures.saturating_sub(QUICK_RETRIES).min(8);
+    (VALIDATION_RETRY * 2_i32.pow(doublings)).min(MINUTE)
+}
 
 /// All that a verdict depends on. Annotations count, so that a user can ask for a new one.
 fn validated_part(class: &Ec2NodeClass, status: &Ec2NodeClassStatus) -> Ec2NodeClass {
@@ -71,6 +71,11 @@ fn validated_part(class: &Ec2NodeClass, status: &Ec2NodeClassStatus) -> Ec2NodeC
 }
 
 impl<A: AwsApi> Provider<A> {
+    /// Has the next resolution look for the class's profile, and make it again if someone has deleted it.
+    pub(super) fn doubt_profile(&self, class: &Ec2NodeClass, now: Timestamp) {
+        self.memory_of(class, now).profile.forget();
+    }
+
     pub(super) async fn resolve_class(&self, class: &Ec2NodeClass, now: Timestamp) -> ResolvedClass {
         let memory = self.memory_of(class, now);
         let mut resolution = Resolution::new(class, MINUTE, now);
@@ -152,6 +157,8 @@ impl<A: AwsApi> Provider<A> {
         }
         if let Some(subnets) =
             resolution.take_list(condition::SUBNETS_READY, subnets, "SubnetsNotFound", "subnetSelectorTerms")
+            // They come in Karpenter's order, by free addresses, which alone is not worth a write.
+            && !is_same_set(&subnets, &resolution.status.subnets)
         {
             resolution.status.subnets = subnets;
         }
@@ -178,17 +185,20 @@ impl<A: AwsApi> Provider<A> {
         let verdict = match blueprint {
             Err(error) => Some(Verdict::Invalid(error.clone())),
             Ok(blueprint) if resolution.dependencies_are_ready() => {
+                let key = validated_part(class, &resolution.status);
+                let is_retry = memory.verdict.has_failed(&key);
                 let lifetime = |result: &Result<Verdict, CloudError>| match result {
                     Ok(Verdict::Valid) => VALIDATION_INTERVAL,
                     // Somebody may be mending the policy just now.
                     Ok(Verdict::Invalid(_)) => MINUTE,
-                    Err(_) => VALIDATION_RETRY,
+                    Err(_) => {
+                        let mut failures = lock(&memory.inconclusive);
+                        *failures = if is_retry { failures.saturating_add(1) } else { 1 };
+                        validation_retry(*failures)
+                    }
                 };
                 let validation = self.validate(class, &resolution.status, blueprint, types, now);
-                let verdict = memory
-                    .verdict
-                    .get(validated_part(class, &resolution.status), now, lifetime, validation)
-                    .await;
+                let verdict = memory.verdict.get(key, now, lifetime, validation).await;
                 resolution.take(condition::VALIDATION_SUCCEEDED, verdict)
             }
             Ok(_) => None,
@@ -224,42 +234,6 @@ impl<A: AwsApi> Provider<A> {
         }
     }
 
-    /// Absent while their gate is off.
-    pub(super) async fn refresh_reservations(
-        &self,
-        class: &Ec2NodeClass,
-        now: Timestamp,
-    ) -> Option<Remembered<Vec<CapacityReservation>>> {
-        let terms =
-            self.settings.reserved_capacity.then_some(&class.spec.capacity_reservation_selector_terms)?;
-        let memory = self.memory_of(class, now);
-        Some(
-            memory
-                .reservations
-                .get(terms.clone(), now, every(MINUTE), self.find_reservations(terms, now))
-                .await,
-        )
-    }
-
-    /// Absent for a class without a placement group.
-    pub(super) async fn refresh_group(
-        &self,
-        class: &Ec2NodeClass,
-        now: Timestamp,
-    ) -> Option<Remembered<Option<Group>>> {
-        let (selector, memory) = (class.spec.placement_group_selector.as_ref()?, self.memory_of(class, now));
-        let lookup = memory.group.get(selector.clone(), now, every(MINUTE), self.find_group(selector)).await;
-        if let Ok(found) = &lookup.result {
-            *lock(&memory.known_group) = found.clone().map(|group| (selector.clone(), group));
-        }
-        Some(lookup)
-    }
-
-    pub(super) fn group_of(&self, class: &Ec2NodeClass, now: Timestamp) -> Option<Group> {
-        let (selector, group) = lock(&self.memory_of(class, now).known_group).clone()?;
-        (class.spec.placement_group_selector == Some(selector)).then_some(group)
-    }
-
     fn shifted_zones(&self, status: &Ec2NodeClassStatus, now: Timestamp) -> BTreeSet<Labels> {
         let shifted = lock(&self.shifts).zone_ids(now);
         let labels = |subnet: &Subnet| {
@@ -267,37 +241,6 @@ impl<A: AwsApi> Provider<A> {
             Some(core::from_pairs([(core::ZONE, &subnet.zone), (label::ZONE_ID, id)]))
         };
         status.subnets.iter().filter_map(labels).collect()
-    }
-
-    fn supply(&self, class: &Ec2NodeClass, status: &Ec2NodeClassStatus, now: Timestamp) -> Supply {
-        let reservations = status.capacity_reservations.iter().filter(|_| self.settings.reserved_capacity);
-        let reservations =
-            reservations.map(|entry| (entry.clone(), lock(&self.rooms).get(&entry.id))).collect();
-        let (group, blocks) = (self.group_of(class, now), lock(&self.blocks).active(now));
-        Supply { blocks, reservations, group, shifted_zone_ids: lock(&self.shifts).zone_ids(now) }
-    }
-
-    pub(super) fn instance_types(
-        &self,
-        class: &Ec2NodeClass,
-        status: &Ec2NodeClassStatus,
-        blueprint: Option<&Blueprint>,
-        now: Timestamp,
-    ) -> Arc<InstanceTypes> {
-        let view = ClassView::new(class, status, blueprint, self.supply(class, status, now));
-        let market = lock(&self.market).snapshot();
-        let memory = self.memory_of(class, now);
-        let edition = (market.revision, lock(&self.incidents).risks(now));
-        let mut built = lock(&memory.built);
-        match &*built {
-            Some((known, of, types)) if *known == view && *of == edition => types.clone(),
-            _ => {
-                let types =
-                    Arc::new(edition.1.applied_to(view.instance_types(&market.types, &market.prices)));
-                *built = Some((view, edition, types.clone()));
-                types
-            }
-        }
     }
 
     pub(super) fn hash_annotations(&self, class: &Ec2NodeClass) -> BTreeMap<String, String> {
@@ -314,7 +257,7 @@ impl<A: AwsApi> Provider<A> {
         profiles.and(templates)
     }
 
-    fn memory_of(&self, class: &Ec2NodeClass, now: Timestamp) -> Arc<ClassMemory> {
+    pub(super) fn memory_of(&self, class: &Ec2NodeClass, now: Timestamp) -> Arc<ClassMemory> {
         let memory = lock(&self.classes).entry(memory_key(class)).or_default().clone();
         *lock(&memory.last_used) = now;
         memory
@@ -338,6 +281,11 @@ impl<A: AwsApi> Provider<A> {
         lock(&self.classes)
             .retain(|_, memory| now.duration_since(*lock(&memory.last_used)) < MEMORY_LIFETIME);
     }
+}
+
+/// `found` has no subnet twice.
+fn is_same_set(found: &[Subnet], listed: &[Subnet]) -> bool {
+    found.len() == listed.len() && found.iter().all(|subnet| listed.contains(subnet))
 }
 
 fn memory_key(class: &Ec2NodeClass) -> String {

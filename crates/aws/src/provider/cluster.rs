@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
 use super::access::{Right, Witnessed};
 use super::{Provider, lock, unless};
@@ -133,7 +133,8 @@ fn check(settings: &Settings) -> Result<(), &'static str> {
     checks.into_iter().find(|&(holds, _)| !holds).map_or(Ok(()), |(_, advice)| Err(advice))
 }
 
-fn major_minor(version: &str) -> Option<String> {
+/// `1.34` for a Kubernetes version such as `v1.34.3-eks-1a2b`.
+pub fn major_minor(version: &str) -> Option<String> {
     let (major, rest) = version.trim_start_matches('v').split_once('.')?;
     let minor = rest.split(|c: char| !c.is_ascii_digit()).next()?;
     Some(format!("{}.{}", major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?))

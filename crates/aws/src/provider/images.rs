@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::{Ami, AmiAlias, Ec2NodeClass};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
-use super::{Provider, all_pages, lock, unless};
+use super::{Provider, lock, unless};
 use crate::aliases;
 use crate::amis::{self, Variant};
-use crate::calls::{AwsApi, DescribeImages, GetParameter, Image};
+use crate::calls::{AwsApi, DescribeImages, GetParameter, Image, all_pages};
 use crate::error::call_failed;
 use crate::selectors::{self, given};
 

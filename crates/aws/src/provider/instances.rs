@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use kerf_api::NodeClaim;
 use kerf_api::names::annotation;
-use kerf_engine::contract::{CloudError, Instance, InstanceState};
+use kerf_engine::{CloudError, CloudRequest, Instance, InstanceState};
 use kerf_model::SmolStr;
 
-use super::{Provider, all_pages, unless};
-use crate::calls::{self, AwsApi, AwsError, CreateTags, DescribeInstances, Filter, Tags, TerminateInstances};
+use super::{Provider, unless};
+use crate::calls::{
+    self, AwsApi, AwsError, CreateTags, DescribeInstances, Filter, Tags, TerminateInstances, all_pages,
+};
 use crate::error::{call_failed, cloud_error};
 use crate::names::tag;
 use crate::selectors::given;
-use crate::{standard, tags};
+use crate::{ProviderId, standard, tags};
 
 const NOT_FOUND: &[&str] = &["InvalidInstanceID.NotFound"];
 const TAGGING_FAILED: &str = "TaggingFailed";
@@ -20,17 +22,27 @@ const TAGGING_FAILED: &str = "TaggingFailed";
 const TAGGED: [&str; 2] = [annotation::INSTANCE_TAGGED, annotation::CLUSTER_NAME_TAGGED];
 
 pub(super) fn provider_id(zone: &str, instance_id: &str) -> SmolStr {
-    format!("aws:///{zone}/{instance_id}").into()
+    ProviderId { zone, instance: instance_id }.to_string().into()
 }
 
-pub(super) fn instance_id(provider_id: &str) -> Result<&str, CloudError> {
-    let id = provider_id.strip_prefix("aws:///").and_then(|path| path.split_once('/')).map(|(_, id)| id);
-    id.filter(|id| id.starts_with("i-")).ok_or_else(|| {
+fn instance_id(provider_id: &str) -> Result<&str, CloudError> {
+    ProviderId::parse(provider_id).map(|id| id.instance).ok_or_else(|| {
         cloud_error(
             "InvalidProviderID",
             format!("the provider ID {provider_id:?} is not of the form aws:///<zone>/i-<id>"),
         )
     })
+}
+
+/// The one instance that a request is about.
+pub(super) fn subject(request: &CloudRequest) -> Option<ProviderId<'_>> {
+    match request {
+        CloudRequest::Describe { provider_id } | CloudRequest::Terminate { provider_id } => {
+            ProviderId::parse(provider_id)
+        }
+        CloudRequest::Tag(claim) => ProviderId::parse(claim.provider_id()?),
+        _ => None,
+    }
 }
 
 pub(super) fn state(name: &str) -> InstanceState {
@@ -71,6 +83,8 @@ impl<A: AwsApi> Provider<A> {
             claim: instance.tags.get(tag::NODE_CLAIM).map(Into::into),
             traits: standard::traits(instance, self.reservation_of(instance).map(|(id, _)| id)),
             tenure: self.tenure(instance, &block_ends),
+            notice: crate::notices::of_state(&instance.state)
+                .filter(|_| state(&instance.state) == InstanceState::Alive),
         };
         instances.iter().map(summary).collect()
     }

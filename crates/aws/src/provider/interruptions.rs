@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kerf_api::NodeClaim;
-use kerf_engine::contract::{CloudError, Message, Notice};
+use kerf_engine::{CloudError, Message, Notice};
 use kerf_model::{CapacityType, label};
 
-use super::{Provider, all_pages, lock};
+use super::{Provider, lock};
 use crate::blocks::Block;
 use crate::calls::{
     AwsApi, AwsError, DeleteMessage, DescribeInstanceStatus, Filter, GetQueueUrl, QUEUE_NOT_FOUND,
-    ReceiveMessage,
+    ReceiveMessage, all_pages,
 };
 use crate::error::{call_failed, cloud_error, is_denial};
 use crate::{names, notices, risk};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use kerf_api::NodeClaim;
-use kerf_engine::contract::{CloudError, InstanceState, LaunchOutcome, Launched};
+use kerf_api::names::annotation;
+use kerf_engine::{CloudError, InstanceState, LaunchOutcome, Launched};
 use kerf_model::{CapacityType, InstanceTypes, label as core};
 
 use super::Provider;
@@ -13,7 +14,7 @@ use super::instances::{provider_id, state};
 use super::plan::Plan;
 use crate::calls::{self, AwsApi, FleetInstances, Placement};
 use crate::error::cloud_error;
-use crate::names::{label, resource};
+use crate::names::{label, resource, tag};
 use crate::narrow::Demand;
 use crate::placement::{self, Group};
 use crate::reservations::Kind;
@@ -145,6 +146,17 @@ impl<A: AwsApi> Provider<A> {
             state(&instance.state) == InstanceState::Alive
                 && claim.created().duration_since(instance.launch_time) <= CLOCK_SKEW
         });
-        own.map(|instance| context.launched(self.landing_of(instance))).transpose()
+        let Some(instance) = own else { return Ok(None) };
+        let mut outcome = context.launched(self.landing_of(instance))?;
+        // The class may have changed since that request, and the claim must then drift.
+        if let LaunchOutcome::Launched(launched) = &mut outcome {
+            let hash = instance.tags.get(tag::NODE_CLASS_HASH).map(String::as_str);
+            let profile = instance.iam_instance_profile_arn.as_deref().and_then(|arn| arn.rsplit('/').next());
+            for (key, value) in [(annotation::NODE_CLASS_HASH, hash), (annotation::INSTANCE_PROFILE, profile)]
+            {
+                launched.annotations.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+            }
+        }
+        Ok(Some(outcome))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::{Ec2NodeClass, NodeClaim};
-use kerf_engine::contract::{CloudError, LaunchOutcome, PoolOverlays};
+use kerf_engine::{CloudError, LaunchOutcome, PoolOverlays};
 use kerf_model::CapacityType;
 
 use super::access::Right;
@@ -20,9 +20,11 @@ use crate::blocks::Block;
 use crate::blueprint::Blueprint;
 use crate::calls::{AwsApi, AwsError, Fleet, FleetInstances};
 use crate::error::{
-    SPOT_ROLE_MISSING, cloud_error, is_refusal, launch_advice, launch_call_failed, launch_reason,
+    PROFILE_MISSING, SPOT_ROLE_MISSING, cloud_error, is_refusal, launch_advice, launch_call_failed,
+    launch_reason,
 };
-use crate::fleet::{self, Order};
+use crate::fleet::Order;
+use crate::shortage;
 
 /// Well beyond the five minutes that a claim is given to launch.
 const ATTEMPT_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
@@ -61,14 +63,14 @@ fn explain_failure(fleet: &Fleet, has_fallback: bool) -> Result<LaunchOutcome, C
             "ec2:CreateFleet answered with neither an instance nor an error",
         ));
     }
-    let mut summary = fleet::summarize(&fleet.errors);
+    let mut summary = shortage::summarize(&fleet.errors);
     let reason = launch_reason(&summary);
     if let Some(advice) = launch_advice(reason) {
         summary = format!("{}; {advice}", summary.trim_end_matches('.'));
     }
     let failed =
         |reason| LaunchOutcome::Failed(cloud_error(reason, format!("EC2 launched nothing: {summary}")));
-    Ok(match fleet.errors.iter().all(fleet::is_shortage) {
+    Ok(match fleet.errors.iter().all(shortage::is_shortage) {
         true if !has_fallback => LaunchOutcome::InsufficientCapacity(summary),
         true if reason != SPOT_ROLE_MISSING => failed("InsufficientCapacity"),
         _ => failed(reason),
@@ -128,6 +130,9 @@ impl<A: AwsApi> Provider<A> {
             Ok(fleet) => {
                 self.learn_from_errors(&plan.order, fleet, now);
                 let Some(group) = launched else {
+                    if launch_reason(&shortage::summarize(&fleet.errors)) == PROFILE_MISSING {
+                        self.doubt_profile(class, now);
+                    }
                     let has_fallback = self.has_fallback(&plan, class, overlays, now);
                     return explain_failure(fleet, has_fallback).map(settle);
                 };
@@ -212,7 +217,7 @@ impl<A: AwsApi> Provider<A> {
         now: Timestamp,
     ) -> bool {
         let Ok(blueprint) = Blueprint::of(class, &self.settings) else { return false };
-        let types = overlays.apply(&self.instance_types(class, &class.status, Some(&blueprint), now)).types;
+        let types = self.launchable_types(class, &blueprint, overlays, now);
         let asked: BTreeSet<_> =
             order.overrides().filter_map(|choice| choice.instance_type.as_deref()).collect();
         let left = context.demand.narrow(&types, self.settings.min_values_best_effort);

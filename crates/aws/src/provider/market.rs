@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::{CapacityType, Price};
 
 use super::access::Right;
-use super::{Provider, all_pages, lock};
+use super::{Provider, lock};
 use crate::calls::{
     AwsApi, DescribeInstanceTypeOfferings, DescribeInstanceTypes, DescribeSpotPriceHistory, Filter,
-    GetProducts,
+    GetProducts, all_pages,
 };
 use crate::catalog::Catalog;
 use crate::error::{call_failed, cloud_error};

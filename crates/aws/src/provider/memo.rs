@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
 use super::lock;
 
@@ -25,6 +25,15 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: PartialEq, V: Clone> Memo<K, V> {
+    /// Whether the last result, however old, is a failure for this `key`.
+    pub fn has_failed(&self, key: &K) -> bool {
+        lock(&self.0).as_ref().is_some_and(|(known, last)| known == key && last.result.is_err())
+    }
+
+    pub fn forget(&self) {
+        *lock(&self.0) = None;
+    }
+
     /// Runs `lookup` unless the last result is for the same `key` and within its `lifetime`.
     pub async fn get(
         &self,

@@ -17,20 +17,21 @@ mod profiles;
 mod reservations;
 mod resolution;
 mod stale_profiles;
+mod supply;
 mod templates;
 mod validation;
 mod zonal_shift;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use kerf_engine::contract::{CloudAnswer, CloudError, CloudRequest, CloudResponse};
+use kerf_engine::{CloudAnswer, CloudError, CloudRequest, CloudResponse};
 
-pub use self::cluster::StartError;
+pub use self::cluster::{StartError, major_minor};
 use crate::Settings;
 use crate::blocks::Blocks;
-use crate::calls::{AwsApi, AwsError, AwsResult, Page};
+use crate::calls::{AwsApi, AwsResult};
 use crate::reservations::Rooms;
 use crate::risk::Incidents;
 use crate::subnets::FreeAddresses;
@@ -96,10 +97,6 @@ impl<A: AwsApi> Provider<A> {
         Ok(provider)
     }
 
-    pub fn api(&self) -> &A {
-        &self.api.unrecorded
-    }
-
     pub async fn serve(&self, request: CloudRequest, now: Timestamp) -> CloudResponse {
         self.first_learn_shifts(&request, now).await;
         if let Some(excuse) = self.shifted_excuse(&request, now) {
@@ -158,23 +155,6 @@ impl<A: AwsApi> Provider<A> {
 /// A panic elsewhere leaves a cache stale at worst, which is no reason to stop serving.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The whole of a list, or an error: never a part of it.
-async fn all_pages<T, F>(mut page_at: impl FnMut(Option<String>) -> F) -> AwsResult<Vec<T>>
-where
-    F: Future<Output = AwsResult<Page<T>>>,
-{
-    let (mut items, mut token, mut seen) = (Vec::new(), None, BTreeSet::new());
-    loop {
-        let page = page_at(token).await?;
-        items.extend(page.items);
-        match page.next_token {
-            None => return Ok(items),
-            Some(next) if seen.insert(next.clone()) => token = Some(next),
-            Some(_) => return Err(AwsError::NoAnswer("the pages of the list go round in a circle".into())),
-        }
-    }
 }
 
 /// Takes an error with one of `codes` as an answer: that the thing is absent, or the work done.

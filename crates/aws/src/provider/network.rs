@@ -5,10 +5,12 @@ use std::cmp::Reverse;
 use kerf_api::{
     PlacementGroupSelector, SecurityGroup, SecurityGroupSelectorTerm, Subnet, SubnetSelectorTerm,
 };
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
-use super::{Provider, all_pages, lock, unless};
-use crate::calls::{self, AwsApi, DescribePlacementGroups, DescribeSecurityGroups, DescribeSubnets, Filter};
+use super::{Provider, lock, unless};
+use crate::calls::{
+    self, AwsApi, DescribePlacementGroups, DescribeSecurityGroups, DescribeSubnets, Filter, all_pages,
+};
 use crate::error::call_failed;
 use crate::placement::Group;
 use crate::selectors::{self, given};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kerf_api::names::{annotation, condition};
 use kerf_api::{ConditionStatus, Ec2NodeClass, NodeClaim};
-use kerf_engine::contract::{CloudError, LaunchOutcome, PoolOverlays};
+use kerf_engine::{CloudError, LaunchOutcome, PoolOverlays};
 use kerf_model::label as core;
 
 use super::landing::Context;
@@ -93,7 +93,9 @@ impl<A: AwsApi> Provider<A> {
         if !context.group.as_ref().is_some_and(Group::is_tied_to_a_zone) {
             lock(&self.addresses).prefer_roomy(&mut subnets, needed);
         }
-        let mut order = Order::new(&recipe, &candidates, &subnets, context.demand.wants_efa())?;
+        let market = lock(&self.market).snapshot();
+        let mut order =
+            Order::new(&recipe, &candidates, &market.types, &subnets, context.demand.wants_efa())?;
         if order.templates.is_empty() {
             let message = "the last usable subnet has just run out of addresses";
             return Err(cloud_error("SubnetResolutionFailed", message));
@@ -105,7 +107,9 @@ impl<A: AwsApi> Provider<A> {
         if claim.annotation(annotation::PRICE_OVERLAY_APPLIED).is_some() {
             order.prioritize();
         }
-        Ok(Ok(Plan { order: order.for_claim(claim.name(), token.into()), context, addresses: needed }))
+        let order =
+            order.for_claim(claim.name(), &context.annotations[annotation::NODE_CLASS_HASH], token.into());
+        Ok(Ok(Plan { order, context, addresses: needed }))
     }
 
     async fn context(
@@ -134,7 +138,7 @@ impl<A: AwsApi> Provider<A> {
         annotations.extend(
             class.status.instance_profile.clone().map(|name| (annotation::INSTANCE_PROFILE.into(), name)),
         );
-        let types = overlays.apply(&self.instance_types(class, &class.status, Some(blueprint), now)).types;
+        let types = self.launchable_types(class, blueprint, overlays, now);
         let demand = Demand::of(claim)?;
         let has_efa = demand.wants_efa() || !blueprint.sizing.interfaces.is_empty();
         Ok(Context { demand, has_efa, group, types, annotations })

@@ -1,16 +1,16 @@
 //! The instance profiles that kerf makes for classes that name a role.
 
 use kerf_api::Ec2NodeClass;
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
+use kerf_model::fnv1;
 
-use super::{Provider, all_pages, unless};
+use super::{Provider, unless};
 use crate::calls::{
     AddRoleToInstanceProfile, AwsApi, AwsError, AwsResult, CreateInstanceProfile, DeleteInstanceProfile,
-    GetInstanceProfile, InstanceProfile, ListInstanceProfiles, RemoveRoleFromInstanceProfile,
+    GetInstanceProfile, InstanceProfile, ListInstanceProfiles, RemoveRoleFromInstanceProfile, all_pages,
 };
-use crate::digest::digest;
 use crate::error::{call_failed, cloud_error, is_denial};
-use crate::names::tag;
+use crate::names::{profiles_path, tag};
 use crate::selectors::given;
 use crate::tags;
 
@@ -77,7 +77,11 @@ impl<A: AwsApi> Provider<A> {
 
     /// Of Karpenter's form, but not random, so that a retry cannot leave a second profile behind.
     fn profile_name(&self, class: &Ec2NodeClass, role: &str) -> String {
-        format!("{}_{}", self.settings.cluster_name, digest(&format!("{}{role}", self.profile_path(class))))
+        format!(
+            "{}_{}",
+            self.settings.cluster_name,
+            fnv1(format!("{}{role}", self.profile_path(class)).as_bytes())
+        )
     }
 
     fn profile_path(&self, class: &Ec2NodeClass) -> String {
@@ -85,7 +89,7 @@ impl<A: AwsApi> Provider<A> {
     }
 
     pub(super) fn cluster_path(&self) -> String {
-        format!("/karpenter/{}/{}/", self.settings.region, self.settings.cluster_name)
+        profiles_path(&self.settings.region, &self.settings.cluster_name)
     }
 
     async fn profile(&self, name: &str) -> Result<Option<InstanceProfile>, CloudError> {
@@ -112,7 +116,7 @@ impl<A: AwsApi> Provider<A> {
             let legacy = format!(
                 "{}_{}",
                 self.settings.cluster_name,
-                digest(&format!("{}{}", self.settings.region, class.name()))
+                fnv1(format!("{}{}", self.settings.region, class.name()).as_bytes())
             );
             let is_classes_own = |profile: &InstanceProfile| {
                 let is_tagged = profile.tags.get(tag::NODE_CLASS).is_some_and(|name| name == class.name());

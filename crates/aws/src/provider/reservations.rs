@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use kerf_api::CapacityReservationSelectorTerm;
-use kerf_engine::contract::{CloudError, Tenure};
+use kerf_engine::{CloudError, Tenure};
 
-use super::{Provider, all_pages, lock, unless};
-use crate::calls::{AwsApi, CapacityReservation, DescribeCapacityReservations, Instance};
+use super::{Provider, lock, unless};
+use crate::calls::{AwsApi, CapacityReservation, DescribeCapacityReservations, Instance, all_pages};
 use crate::error::call_failed;
 use crate::names::label;
 use crate::reservations::{self, Kind};

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use kerf_api::ConditionStatus::{self, False, True, Unknown};
 use kerf_api::names::condition;
 use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
 use super::memo::Remembered;
 use crate::placement::Group;

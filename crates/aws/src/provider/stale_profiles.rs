@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
 use super::profiles::list_under;
 use super::{Provider, lock};

@@ -7,10 +7,12 @@ use futures::future::join_all;
 use futures::lock::Mutex as AsyncMutex;
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::Ec2NodeClass;
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 
-use super::{Provider, all_pages, lock, unless};
-use crate::calls::{AwsApi, AwsResult, CreateLaunchTemplate, DeleteLaunchTemplate, DescribeLaunchTemplates};
+use super::{Provider, lock, unless};
+use crate::calls::{
+    AwsApi, AwsResult, CreateLaunchTemplate, DeleteLaunchTemplate, DescribeLaunchTemplates, all_pages,
+};
 use crate::error::call_failed;
 use crate::names::tag;
 use crate::tags;

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::{CapacityType, InstanceTypes, Labels, Requirement, Requirements, Resources, label};
 
 use super::cluster::UNKNOWABLE;
@@ -104,8 +104,9 @@ impl<A: AwsApi> Provider<A> {
             tags: tags::launch_tags(&self.settings, class, ""),
         };
         let subnets = lock(&self.addresses).roomiest(&status.subnets, &Default::default(), now);
-        match Order::new(&recipe, &[candidate], &subnets, false) {
-            Ok(order) => self.rehearse(&recipe, &order, now).await,
+        let market = lock(&self.market).snapshot();
+        match Order::new(&recipe, &[candidate], &market.types, &subnets, false) {
+            Ok(order) => self.rehearse(&recipe, &order.for_dry_run(), now).await,
             Err(error) => Ok(Verdict::Invalid(error)),
         }
     }
@@ -137,6 +138,11 @@ impl<A: AwsApi> Provider<A> {
         for request in trial_launches(recipe, order) {
             match dry_run(self.api.run_instances(request).await) {
                 Ok(()) => return Ok(Verdict::Valid),
+                // The other subnets would only empty the account's bucket further.
+                Err(error) if error.is(CloudError::THROTTLED) => {
+                    failure = Some(error);
+                    break;
+                }
                 // A subnet that gave no verdict may yet be the one that is allowed.
                 Err(error) => failure = failure.filter(|earlier| !is_denial(earlier)).or(Some(error)),
             }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_engine::contract::{CloudAnswer, CloudError, CloudRequest, CloudResponse, InstanceState};
+use kerf_engine::{CloudAnswer, CloudError, CloudRequest, CloudResponse, InstanceState};
 
+use super::instances::subject;
 use super::memo::{Remembered, every};
 use super::{Provider, lock};
 use crate::calls::{AwsApi, DescribeSubnets, Filter, GetManagedResource, Subnet};
@@ -36,13 +37,8 @@ impl Shifts {
     /// The answer to a request about an instance in a shifted zone, where calls would hang and be
     /// repeated just when the zone can least bear it.
     fn excuse(&self, request: &CloudRequest, now: Timestamp) -> Option<CloudResponse> {
-        let provider_id = match request {
-            CloudRequest::Describe { provider_id } | CloudRequest::Terminate { provider_id } => provider_id,
-            CloudRequest::Tag(claim) => claim.provider_id()?,
-            _ => return None,
-        };
-        let (zone, _) = provider_id.strip_prefix("aws:///")?.split_once('/')?;
-        self.ends.get(self.zone_ids.get(zone)?).filter(|&&end| now < end)?;
+        let provider_id = subject(request)?;
+        self.ends.get(self.zone_ids.get(provider_id.zone)?).filter(|&&end| now < end)?;
         Some(match request {
             CloudRequest::Describe { .. } => Ok(CloudAnswer::State(InstanceState::Alive)),
             _ => Err(cloud_error(

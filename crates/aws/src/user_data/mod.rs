@@ -9,7 +9,7 @@ mod scripts;
 mod tests;
 
 use kerf_api::{AmiFamily, Ec2NodeClass, Taint};
-use kerf_engine::contract::CloudError;
+use kerf_engine::CloudError;
 use kerf_model::Labels;
 
 use self::kubelet::Kubelet;

@@ -194,6 +194,42 @@ fn a_denied_dry_run_is_a_verdict_and_throttling_is_not() {
 }
 
 #[test]
+fn a_validation_without_a_verdict_backs_off_until_the_class_is_edited() {
+    let mut world = World::new(json!({}));
+    let refusal = Fault::Refuse(AwsError::service(400, "InvalidParameterValue", "No such profile."));
+    world.line.plan("run_instances", vec![refusal; 1000]);
+    let mut tries = Vec::new();
+    for second in (0..240).step_by(5) {
+        world.resolve();
+        if world.line.take_calls().contains(&"run_instances") {
+            tries.push(second);
+        }
+        world.wait(5);
+    }
+    assert_eq!(tries, [0, 5, 10, 15, 20, 30, 50, 90, 150, 210]);
+
+    world.edit(json!({"detailedMonitoring": true}));
+    assert_eq!(world.resolve().refresh_after.as_secs(), 5);
+}
+
+#[test]
+fn a_throttled_validation_tries_no_further_subnet() {
+    let mut world = World::new(json!({}));
+    world.line.plan("run_instances", vec![throttled(); 3]);
+    world.resolve();
+    assert_eq!(world.line.take_calls().iter().filter(|&&call| call == "run_instances").count(), 1);
+}
+
+#[test]
+fn launches_do_not_reorder_the_subnets_in_the_status() {
+    let mut world = World::ready();
+    let before = world.class.status.subnets.clone();
+    world.launched(&claim("a", &[(kerf_model::label::ZONE, &[before[0].zone.as_str()])]), 0);
+    world.wait(60);
+    assert_eq!(world.resolve().status.subnets, before);
+}
+
+#[test]
 fn one_allowed_subnet_passes_validation() {
     let world = World::new(json!({}));
     world.line.plan("run_instances", vec![denied("UnauthorizedOperation"); 2]);
@@ -253,6 +289,22 @@ fn lost_answers_from_iam_leave_one_profile() {
         world.restart();
         assert_eq!(profiles(&world.resolved()).len(), 1);
     }
+}
+
+#[test]
+fn a_deleted_profile_is_made_again_once_a_launch_misses_it() {
+    let world = World::ready();
+    world.line.allow_all();
+    let (account, (instance_profile_name, role_name)) = (&world.line.account, profiles(&world).remove(0));
+    let removal =
+        RemoveRoleFromInstanceProfile { instance_profile_name: instance_profile_name.clone(), role_name };
+    block_on(account.remove_role_from_instance_profile(removal)).unwrap();
+    block_on(account.delete_instance_profile(DeleteInstanceProfile { instance_profile_name })).unwrap();
+
+    let claim = claim("a", &[]);
+    assert!(matches!(world.launch(&claim, 0), Ok(kerf_engine::LaunchOutcome::Failed(_))));
+    let world = world.resolved();
+    assert_eq!(profiles(&world).len(), 1);
 }
 
 #[test]

@@ -3,11 +3,12 @@ use std::collections::BTreeSet;
 use futures::executor::block_on;
 use futures::future::{join_all, poll_immediate};
 use jiff::SignedDuration;
+use kerf_aws::Settings;
 use kerf_aws::calls::{AwsApi, AwsError, DeleteLaunchTemplate};
-use kerf_engine::{CloudRequest, LaunchOutcome};
+use kerf_engine::{CloudRequest, LaunchOutcome, Size, Sizes};
 use kerf_fake_aws::{AccountConfig, Shortage, ZONES};
-use kerf_model::CapacityType;
 use kerf_model::label::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+use kerf_model::{CapacityType, Resources};
 use serde_json::json;
 
 use crate::world::*;
@@ -93,6 +94,48 @@ fn a_changed_request_under_the_same_token_waits_for_the_first_instance() {
         (first.provider_id, first.image_id, first.labels)
     );
     assert_eq!(world.machines().len(), 1);
+}
+
+#[test]
+fn an_adopted_instance_keeps_the_hash_and_profile_that_it_was_launched_with() {
+    let (mut world, claim) = (World::ready(), claim("a", &[]));
+    world.line.allow_all();
+    let first = world.launched(&claim, 0);
+    world.restart();
+    world.line.account.lock().add_role("new");
+    world.edit(json!({"role": "new"}));
+    let resolved = world.resolve();
+    let (hash, profile) = ("karpenter.k8s.aws/ec2nodeclass-hash", "karpenter.k8s.aws/instance-profile-name");
+    assert_ne!(resolved.annotations[hash], first.annotations[hash]);
+    assert_ne!(resolved.status.instance_profile.as_ref(), first.annotations.get(profile));
+
+    let found = world.launched(&claim, 0);
+    assert_eq!((found.provider_id, found.annotations), (first.provider_id, first.annotations));
+}
+
+#[test]
+fn a_learned_number_of_pods_does_not_outlive_a_change_of_reserved_enis() {
+    for (reserved_enis, learned, given) in [(1, 29, 20), (0, 20, 29)] {
+        let settings = Settings { reserved_enis, ..settings() };
+        let mut world = World::with(account_config(), settings, class(json!({}))).resolved();
+        let resolved = world.resolve();
+        let labels = &resolved.instance_types.get("m5.large").unwrap().labels;
+        let size = Size {
+            image: resolved.standard.images.for_type(labels).unwrap().to_string(),
+            capacity: Resources::new(2000, 7 << 30, learned),
+            allocatable: Resources::new(1900, 6 << 30, learned),
+            since: START,
+            seen: START,
+            confirmed: true,
+        };
+        let record = Sizes([("m5.large".into(), size)].into()).annotation(&world.class).unwrap();
+        world.class.metadata.annotations = Some([(Sizes::ANNOTATION.into(), record)].into());
+
+        // Plans go by the lower figure, until new Nodes have shown the higher.
+        let launched = world.launched(&claim("a", &[(INSTANCE_TYPE, &["m5.large"])]), 0);
+        assert_eq!((launched.allocatable.cpu_millis, launched.allocatable.pods), (1900, 20));
+        assert_eq!(world.booted_node().unwrap()["status"]["capacity"]["pods"], given.to_string());
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use kerf_api::NodeClaim;
 use kerf_aws::Settings;
 use kerf_aws::calls::PlacementGroup;
 use kerf_aws::names::label::{PARTITION, PLACEMENT_GROUP_ID};
-use kerf_engine::contract::DriftTest;
+use kerf_engine::DriftTest;
 use kerf_engine::{CloudAnswer, CloudRequest, InstanceState, LaunchOutcome};
 use kerf_fake_aws::{AccountConfig, Shortage};
 use kerf_model::label::{CAPACITY_TYPE, ZONE};

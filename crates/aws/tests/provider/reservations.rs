@@ -3,7 +3,7 @@ use kerf_api::ReservationState;
 use kerf_aws::Settings;
 use kerf_aws::calls::CapacityReservation;
 use kerf_aws::names::label::{RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
-use kerf_engine::contract::{DriftTest, Tenure};
+use kerf_engine::{DriftTest, Tenure};
 use kerf_engine::{LaunchOutcome, Launched};
 use kerf_fake_aws::Shortage;
 use kerf_model::CapacityType;

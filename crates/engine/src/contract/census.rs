@@ -16,7 +16,7 @@ pub struct Census {
     /// Set while some kind is being listed.
     pub unsynced_since: Option<Timestamp>,
     /// By controller.
-    pub workloads: BTreeMap<&'static str, Workload>,
+    pub workloads: BTreeMap<&'static str, ControllerCensus>,
     /// The solve that provisioning is waiting for.
     pub solve: Option<Solve>,
     /// Absent until the cluster has been listed once.
@@ -25,7 +25,7 @@ pub struct Census {
 
 /// What one controller has done since the start, and what it has under way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Workload {
+pub struct ControllerCensus {
     pub turns: u64,
     /// Turns that found nothing to do, or whose request succeeded.
     pub succeeded: u64,

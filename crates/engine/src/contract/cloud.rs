@@ -139,6 +139,8 @@ pub struct Instance {
     /// What it has for each [`DriftTest::Trait`], by the rule's reason. What is not known is left out.
     pub traits: Vec<(&'static str, SmolStr)>,
     pub tenure: Tenure,
+    /// The notice that its state has sent to the queue, if it is stopped.
+    pub notice: Option<&'static NoticeKind>,
 }
 
 /// The terms that an instance runs on now.

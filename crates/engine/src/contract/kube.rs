@@ -130,6 +130,11 @@ impl KubeError {
         }
     }
 
+    /// The message, if the same request would be refused again.
+    pub(crate) fn rejection(&self) -> Option<&str> {
+        if let Self::Refused { code: 400..429, message } = self { Some(message) } else { None }
+    }
+
     /// RBAC refuses with 403. Admission policies and webhooks choose their own status, but the API
     /// server says "denied" of them all, and does not of a patch that has only met a replaced pod.
     pub fn is_denial(&self) -> bool {

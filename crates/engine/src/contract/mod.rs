@@ -1,13 +1,12 @@
 //! What passes between the engine and a driver, which connects it to a real or a simulated world.
 //!
 //! A driver hands the engine [`WatchEvent`]s, polls it for [`Effect`]s, and answers each
-//! [`Request`] with exactly one [`Outcome`], in any order and after any delay.
+//! [`Request`] with exactly one [`Outcome`], in any order and after any delay, until it stops.
 
 mod census;
 mod cloud;
 mod kube;
 mod measure;
-mod overlay;
 mod report;
 mod settings;
 
@@ -20,9 +19,10 @@ use kerf_solver::Solution;
 use kerf_solver::consolidate::{Advice, Survey};
 pub use kube::*;
 pub use measure::*;
-pub use overlay::*;
 pub use report::*;
 pub use settings::*;
+
+pub use crate::overlay::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub(crate) u64);

@@ -20,6 +20,8 @@ pub(crate) struct Context<'a> {
     /// The outcome of this key's last request, given once. The engine has already put a written
     /// object into the store, and has reported and waited out a failure.
     pub outcome: Option<Outcome>,
+    /// When that request was sent. The outcome may know of nothing later, however late it is given.
+    pub asked: Timestamp,
     pub now: Timestamp,
 }
 

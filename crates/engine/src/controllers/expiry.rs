@@ -40,8 +40,9 @@ pub(super) fn reconcile(name: &SmolStr, cx: &mut Context) -> Step {
     let Some(claim) = cx.store.claim(name).filter(|claim| !cx.store.is_deleting(claim)) else {
         return Step::Idle;
     };
-    let Some(life) = claim.spec.expire_after.get() else { return Step::Idle };
-    let Ok(expires_at) = claim.created().checked_add(life) else { return Step::Idle };
+    let Some((life, expires_at)) = claim.spec.expire_after.get().zip(expires_at(claim)) else {
+        return Step::Idle;
+    };
     if cx.now >= expires_at {
         return claim::remove(claim, "expired", format!("it has reached its expireAfter of {life:#}"), cx);
     }
@@ -51,6 +52,10 @@ pub(super) fn reconcile(name: &SmolStr, cx: &mut Context) -> Step {
         cx.wake(Key::Disrupt);
     }
     Step::WaitUntil(early_at.unwrap_or(expires_at))
+}
+
+pub(super) fn expires_at(claim: &NodeClaim) -> Option<Timestamp> {
+    claim.created().checked_add(claim.spec.expire_after.get()?).ok()
 }
 
 /// Whether the claim's pool wants it replaced now, within budgets, ahead of its `expireAfter`.

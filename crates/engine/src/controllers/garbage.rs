@@ -9,7 +9,7 @@ use kerf_api::objects::Kind;
 use kerf_model::SmolStr;
 
 use super::claim::{self, VISIBILITY_DELAY};
-use super::{Context, Step, drift, nodes, reservation, writes};
+use super::{Context, Step, drift, interruption, nodes, reservation, writes};
 use crate::contract::{CloudAnswer, CloudRequest, Instance, InstanceState, Outcome, Report};
 use crate::store::{Name, Store};
 use crate::time::after;
@@ -17,13 +17,10 @@ use crate::time::after;
 const INTERVAL: SignedDuration = SignedDuration::from_mins(2);
 /// A kubelet registers only as it starts, so a Node that was deleted by force seldom comes back.
 const NODELESS_LIMIT: SignedDuration = SignedDuration::from_mins(15);
-const TIDY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Default)]
 pub(super) struct Garbage {
     next_list: Option<Timestamp>,
-    /// When the last list was asked for. It may know of nothing later, however late its answer came.
-    asked: Timestamp,
     /// Instances that had no claim at the last list. One must be found so twice before it is
     /// terminated, in case the watch on claims is behind.
     suspects: BTreeSet<SmolStr>,
@@ -39,8 +36,9 @@ impl Garbage {
         let is_list =
             |outcome: &mut Outcome| matches!(outcome, Outcome::Cloud(Ok(CloudAnswer::Instances(_))));
         if let Some(Outcome::Cloud(Ok(CloudAnswer::Instances(instances)))) = cx.outcome.take_if(is_list) {
-            self.compare(&instances, cx.store, cx.now);
-            drift::note_instances(instances, self.asked, cx);
+            self.compare(&instances, cx.store, cx.asked, cx.now);
+            interruption::make_up_for_lost_messages(&instances, cx);
+            drift::note_instances(instances, cx.asked, cx);
             reservation::wake_all(cx);
             self.next_list = Some(cx.now + INTERVAL);
         }
@@ -72,14 +70,11 @@ impl Garbage {
         }
         match self.next_list.filter(|&time| cx.now < time) {
             Some(time) => Step::WaitUntil(time),
-            None => {
-                self.asked = cx.now;
-                Step::cloud(CloudRequest::ListInstances)
-            }
+            None => Step::cloud(CloudRequest::ListInstances),
         }
     }
 
-    fn compare(&mut self, instances: &[Instance], store: &Store, now: Timestamp) {
+    fn compare(&mut self, instances: &[Instance], store: &Store, asked: Timestamp, now: Timestamp) {
         let alive = || instances.iter().filter(|instance| instance.state == InstanceState::Alive);
         let unowned: Vec<_> = alive().filter(|instance| is_orphan(instance, store)).cloned().collect();
         let suspects = unowned.iter().map(|instance| instance.provider_id.clone()).collect();
@@ -91,7 +86,7 @@ impl Garbage {
         let earlier = std::mem::take(&mut self.nodeless_since);
         for claim in store.claims().filter(|claim| may_be_lost(claim, store)) {
             let Some(id) = claim.provider_id() else { continue };
-            if !alive.contains(id) && self.asked >= after(claim::launched_by(claim), VISIBILITY_DELAY) {
+            if !alive.contains(id) && asked >= after(claim::launched_by(claim), VISIBILITY_DELAY) {
                 self.lost.push((id.into(), "its instance is gone"));
             } else if store.node_of(claim).is_none() && store.malformed(Kind::Node).next().is_none() {
                 let since = earlier.get(id).copied().unwrap_or(now);
@@ -120,12 +115,4 @@ fn may_be_lost(claim: &NodeClaim, store: &Store) -> bool {
     claim.status.conditions.is_true(REGISTERED)
         && !store.is_deleting(claim)
         && store.node_of(claim).is_none_or(|node| !node.is_ready())
-}
-
-pub(super) fn tidy(cx: &mut Context) -> Step {
-    if cx.outcome.is_some() {
-        return Step::WaitUntil(cx.now + TIDY_INTERVAL);
-    }
-    cx.outbox.forget_old_events(cx.now);
-    Step::cloud(CloudRequest::Tidy)
 }

@@ -32,6 +32,7 @@ pub(crate) mod steering;
 mod surge;
 pub(crate) mod telemetry;
 mod termination;
+mod tidy;
 mod trend;
 mod writes;
 mod zonal_shift;
@@ -44,6 +45,9 @@ pub(crate) use self::context::{Context, Step};
 pub(crate) use self::shared::{ClassState, Shared};
 use crate::contract::ObjectRef;
 use crate::store::{Name, Store, reference};
+
+/// The name, in logs and metrics, of the controller that launches claims and records their instances.
+pub const LIFECYCLE_CONTROLLER: &str = "nodeclaim.lifecycle";
 
 /// One job on one object. Keys that are due together run in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,7 +104,7 @@ impl Key {
             Self::Receive(_) | Self::Message(_) | Self::Respond(_) => "interruption",
             Self::CheckHealth => "interruption.instancestatus",
             Self::Provision | Self::CreateClaim(_) => "provisioner",
-            Self::Claim(_) => "nodeclaim.lifecycle",
+            Self::Claim(_) => LIFECYCLE_CONTROLLER,
             Self::Tag(_) => "nodeclaim.tagging",
             Self::Steer(_) | Self::Tolerate(_) | Self::Rank => "steering",
             Self::Disrupt | Self::Remove(_) | Self::Halt(_) => "disruption",
@@ -157,6 +161,10 @@ pub(crate) struct Controllers {
 }
 
 impl Controllers {
+    pub fn has_unrecorded_launches(&self, store: &Store) -> bool {
+        self.claims.has_unrecorded_launches(store)
+    }
+
     pub fn reconcile(&mut self, key: &Key, cx: &mut Context) -> Step {
         match key {
             Key::Class(name) => self.classes.reconcile(name, cx),
@@ -188,7 +196,7 @@ impl Controllers {
             Key::Buffer(name) => buffer::reconcile(name, cx),
             Key::Surge(name) => surge::reconcile(name, cx),
             Key::CollectGarbage => self.garbage.collect(cx),
-            Key::Tidy => garbage::tidy(cx),
+            Key::Tidy => tidy::reconcile(cx),
         }
     }
 }

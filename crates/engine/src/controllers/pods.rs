@@ -88,3 +88,10 @@ pub(super) fn is_pinned(pod: &Pod, store: &Store, now: Timestamp) -> bool {
     };
     pod.is_active() && (refused || pod.is_protected(now))
 }
+
+/// Karpenter's measure of an eviction, in which an ordinary pod costs one.
+pub(super) fn eviction_cost(pod: &Pod) -> f64 {
+    let shares = f64::from(pod.deletion_cost) / f64::from(1 << 27)
+        + f64::from(pod.shape.priority) / f64::from(1 << 25);
+    (1.0 + shares).clamp(-10.0, 10.0)
+}

@@ -14,6 +14,7 @@
 //! overdue lifts it. A plan is only a hint: whatever stays pending is planned again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::names::condition::INITIALIZED;
@@ -158,17 +159,21 @@ impl Steering {
             waiting.is_some()
         });
         for (digest, count) in owed.into_iter().filter(|&(_, count)| count > 0) {
-            let free = || {
-                store.unbound_pods_shaped(digest).filter(|pod| {
-                    pods::awaits_node(pod)
-                        && !self.destinations.contains_key(&Name::of(&pod.meta))
-                        && provisioning::volumes_reach(pod, node, store)
-                })
+            let is_free = |pod: &&Arc<Pod>| {
+                pods::awaits_node(pod)
+                    && !self.destinations.contains_key(&Name::of(&pod.meta))
+                    && provisioning::volumes_reach(pod, node, store)
             };
             // A toleration cannot be taken back. So pods that an earlier process gave this gate come
             // first, and those that can pass another open gate are left to that.
-            let admitted = free().filter(|pod| pod.gates.iter().any(|held| held == gate));
-            let unclaimed = free().filter(|pod| !pod.gates.iter().any(|held| is_gate_up(held, store)));
+            let admitted = store
+                .unbound_pods_tolerating(gate)
+                .filter(is_free)
+                .filter(|pod| pod.shape.digest() == digest);
+            let unclaimed = store
+                .unbound_pods_shaped(digest)
+                .filter(is_free)
+                .filter(|pod| !pod.gates.iter().any(|held| is_gate_up(held, store)));
             let chosen: Vec<_> =
                 admitted.chain(unclaimed).take(count as usize).map(|pod| Name::of(&pod.meta)).collect();
             for pod in chosen {

@@ -14,25 +14,35 @@ use crate::store::{Identified, reference};
 
 /// One of Karpenter's custom resources.
 pub(super) trait Custom: Identified {
+    type Status: Serialize + PartialEq;
+
     fn metadata(&self) -> &ObjectMeta;
-    fn status(&self) -> &impl Serialize;
+    fn status(&self) -> &Self::Status;
 }
 
 macro_rules! custom {
-    ($($type:ty),+) => {$(
+    ($($type:ty: $status:ty),+) => {$(
         impl Custom for $type {
+            type Status = $status;
+
             fn metadata(&self) -> &ObjectMeta {
                 &self.metadata
             }
 
-            fn status(&self) -> &impl Serialize {
+            fn status(&self) -> &$status {
                 &self.status
             }
         }
     )+};
 }
 
-custom!(NodePool, NodeClaim, Ec2NodeClass, NodeOverlay, CapacityBuffer);
+custom!(
+    NodePool: kerf_api::NodePoolStatus,
+    NodeClaim: kerf_api::NodeClaimStatus,
+    Ec2NodeClass: kerf_api::Ec2NodeClassStatus,
+    NodeOverlay: kerf_api::NodeOverlayStatus,
+    CapacityBuffer: kerf_api::CapacityBufferStatus
+);
 
 pub(super) fn versioned(object: &impl Identified, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = object.meta().resource_version.to_string().into();
@@ -49,6 +59,9 @@ pub(super) fn delete(object: &impl Identified) -> Step {
 
 /// Writes the status of `wanted` if it differs.
 pub(super) fn status<T: Custom>(current: &T, wanted: &T) -> Option<Step> {
+    if current.status() == wanted.status() {
+        return None;
+    }
     let status = difference(&json!(current.status()), &json!(wanted.status()))?;
     let patch = versioned(current, json!({ "status": status }));
     Some(Step::kube(KubeRequest::PatchStatus { object: reference(current), patch }))

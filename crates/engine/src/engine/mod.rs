@@ -10,23 +10,23 @@ use kerf_api::objects::{Kind, Object};
 
 use crate::agenda::Agenda;
 use crate::contract::{
-    CloudRequest, Effect, KubeAnswer, KubeError, KubeRequest, Measure, Outcome, Report, Request, RequestId,
-    Settings, WatchEvent, Workload,
+    CloudRequest, ControllerCensus, Effect, KubeAnswer, KubeError, KubeRequest, Measure, Outcome, Report,
+    Request, RequestId, Settings, WatchEvent,
 };
 use crate::controllers::{Context, Controllers, Key, Shared, Step, buffer, overlay, telemetry};
 use crate::outbox::Outbox;
 use crate::pacing::{Call, Pacer};
 use crate::store::Store;
+use crate::time::Backoff;
 
-/// The delay after a first failure, and the most that doubling takes it to.
-const KUBE_BACKOFF: (SignedDuration, SignedDuration) =
-    (SignedDuration::from_millis(100), SignedDuration::from_secs(10));
-const OTHER_BACKOFF: (SignedDuration, SignedDuration) =
-    (SignedDuration::from_secs(1), SignedDuration::from_secs(60));
+const KUBE_BACKOFF: Backoff =
+    Backoff { first: SignedDuration::from_millis(100), most: SignedDuration::from_secs(10) };
+const OTHER_BACKOFF: Backoff =
+    Backoff { first: SignedDuration::from_secs(1), most: SignedDuration::from_secs(60) };
 
 /// A warning gives two minutes, of which a passing fault of its queue must not take one.
-const QUEUE_BACKOFF: (SignedDuration, SignedDuration) =
-    (SignedDuration::from_secs(1), SignedDuration::from_secs(10));
+const QUEUE_BACKOFF: Backoff =
+    Backoff { first: SignedDuration::from_secs(1), most: SignedDuration::from_secs(10) };
 
 /// Watched from the first pod that asks for a surge.
 const SURGE_KINDS: [Kind; 2] = [Kind::Deployment, Kind::Service];
@@ -55,7 +55,7 @@ pub struct Engine {
     started: bool,
     unsynced_since: Option<Timestamp>,
     /// By controller.
-    workloads: BTreeMap<&'static str, Workload>,
+    workloads: BTreeMap<&'static str, ControllerCensus>,
 }
 
 enum Wait {
@@ -63,6 +63,7 @@ enum Wait {
     /// A failure is held back from the controller until its backoff is over.
     Answered {
         outcome: Box<Outcome>,
+        sent: Timestamp,
         not_before: Timestamp,
     },
 }
@@ -107,6 +108,11 @@ impl Engine {
     /// The optional kinds that the engine needs and has had no list of. A driver starts to watch them.
     pub fn awaited_kinds(&self) -> impl Iterator<Item = Kind> {
         Kind::ALL.into_iter().filter(|&kind| kind.is_optional() && self.store.is_awaited(kind))
+    }
+
+    /// Whether an instance is known to exist that its claim does not show yet.
+    pub fn has_unrecorded_launches(&self) -> bool {
+        self.controllers.has_unrecorded_launches(&self.store)
     }
 
     pub fn handle_watch(&mut self, event: WatchEvent) {
@@ -189,17 +195,17 @@ impl Engine {
             self.outbox.push(effect);
         }
         let not_before = match backoff {
-            Some((first, most)) => {
+            Some(backoff) => {
                 let failures = self.failures.entry(key.clone()).or_default();
                 *failures += 1;
-                now + (first * (1 << (*failures - 1).min(10))).min(most)
+                now + backoff.after(*failures - 1)
             }
             None => {
                 self.failures.remove(&key);
                 now
             }
         };
-        self.waits.insert(key.clone(), Wait::Answered { outcome: Box::new(outcome), not_before });
+        self.waits.insert(key.clone(), Wait::Answered { outcome: Box::new(outcome), sent, not_before });
         self.agenda.wake_at(key, not_before);
     }
 
@@ -263,7 +269,7 @@ impl Engine {
 
     fn split(&mut self, outcome: Option<Outcome>, now: Timestamp) -> (&mut Controllers, Context<'_>) {
         let Self { settings, store, controllers, shared, agenda, outbox, .. } = self;
-        (controllers, Context { settings, store, shared, agenda, outbox, outcome, now })
+        (controllers, Context { settings, store, shared, agenda, outbox, outcome, asked: now, now })
     }
 
     fn run(&mut self, key: Key, now: Timestamp) {
@@ -272,12 +278,13 @@ impl Engine {
             Some(Wait::Answered { not_before, .. }) if now < *not_before => return,
             _ => {}
         }
-        let outcome = match self.waits.remove(&key) {
-            Some(Wait::Answered { outcome, .. }) => Some(*outcome),
-            _ => None,
+        let (outcome, asked) = match self.waits.remove(&key) {
+            Some(Wait::Answered { outcome, sent, .. }) => (Some(*outcome), sent),
+            _ => (None, now),
         };
         self.agenda.cancel_timer(&key);
         let (controllers, mut context) = self.split(outcome, now);
+        context.asked = asked;
         let step = controllers.reconcile(&key, &mut context);
         keep_current(&mut context);
         let workload = self.workloads.entry(key.controller()).or_default();
@@ -297,7 +304,7 @@ impl Engine {
             Step::WaitUntil(time) => {
                 workload.deferred += 1;
                 // A time that has passed must not keep this loop from ending.
-                self.agenda.wake_at(key.clone(), time.max(now + KUBE_BACKOFF.0));
+                self.agenda.wake_at(key.clone(), time.max(now + KUBE_BACKOFF.first));
             }
             Step::Idle => workload.succeeded += 1,
         }

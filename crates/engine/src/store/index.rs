@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kerf_api::objects::{Object, Pod};
+use kerf_api::objects::{Node, Object, Pod};
 use kerf_model::{PodShape, ShapeDigest, SmolStr};
 
 use super::Name;
@@ -50,10 +50,12 @@ impl<K: Ord, V: Ord> Multimap<K, V> {
 pub(super) struct Indexes {
     /// Holds the pods themselves, since a survey walks the whole fleet's several times.
     pub pods_by_node: BTreeMap<SmolStr, BTreeMap<Name, (Arc<Pod>, ShapeDigest)>>,
+    /// Likewise. In order of name, though there is seldom more than one.
+    pub nodes_by_provider_id: BTreeMap<SmolStr, Vec<Arc<Node>>>,
     pub unbound_pods: Multimap<ShapeDigest, Name>,
+    pub unbound_pods_by_gate: Multimap<SmolStr, Name>,
     /// By the DaemonSet's UID, oldest first.
     pub daemon_pods: Multimap<SmolStr, (Timestamp, Name)>,
-    pub nodes_by_provider_id: Multimap<SmolStr, SmolStr>,
     pub claims_by_provider_id: Multimap<SmolStr, SmolStr>,
     /// By the last part of the provider ID.
     pub claims_by_instance: Multimap<SmolStr, SmolStr>,
@@ -80,6 +82,7 @@ impl Indexes {
                 return;
             }
             match self.shapes.get(&pod.shape) {
+                Some(shared) if Arc::ptr_eq(shared, &pod.shape) => {}
                 Some(shared) => Arc::make_mut(pod).shape = shared.clone(),
                 None => _ = self.shapes.insert(pod.shape.clone()),
             }
@@ -107,7 +110,12 @@ impl Indexes {
                             self.pods_by_node.remove(node);
                         }
                     }
-                    None => self.unbound_pods.set(digest, name.clone(), present),
+                    None => {
+                        self.unbound_pods.set(digest, name.clone(), present);
+                        for gate in &pod.gates {
+                            self.unbound_pods_by_gate.set(gate.clone(), name.clone(), present);
+                        }
+                    }
                 }
                 if let Some(owner) = pod.owner.as_ref().filter(|_| pod.is_daemon()) {
                     self.daemon_pods.set(owner.uid.clone(), (pod.meta.created, name.clone()), present);
@@ -115,7 +123,13 @@ impl Indexes {
             }
             Object::Node(node) => {
                 if let Some(id) = &node.provider_id {
-                    self.nodes_by_provider_id.set(id.clone(), name.name.clone(), present);
+                    let nodes = self.nodes_by_provider_id.entry(id.clone()).or_default();
+                    nodes.retain(|held| held.meta.name != name.name);
+                    nodes.extend(present.then(|| node.clone()));
+                    nodes.sort_by(|one, other| one.meta.name.cmp(&other.meta.name));
+                    if nodes.is_empty() {
+                        self.nodes_by_provider_id.remove(id);
+                    }
                 }
             }
             Object::NodeClaim(claim) => {
@@ -144,6 +158,7 @@ impl Indexes {
 fn is_indexed_alike(old: &Pod, new: &Pod) -> bool {
     old.meta.uid == new.meta.uid
         && old.node_name == new.node_name
+        && old.gates == new.gates
         && old.owner == new.owner
         && old.shape == new.shape
 }

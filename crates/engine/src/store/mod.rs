@@ -10,7 +10,7 @@ mod views;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use kerf_api::objects::{Kind, Meta, Object};
+use kerf_api::objects::{Kind, Meta, Node, Object, Pod};
 use kerf_model::SmolStr;
 
 use self::index::Indexes;
@@ -76,7 +76,7 @@ enum Standing {
 pub(crate) struct Store {
     tables: BTreeMap<Kind, Table>,
     indexes: Indexes,
-    /// UIDs of objects whose deletion was accepted, until the watch shows it.
+    /// UIDs of objects whose deletion was accepted, until they are gone.
     deletions: BTreeSet<SmolStr>,
     /// What changed since the engine last asked, merged by object.
     changes: BTreeMap<(Kind, Name), Change>,
@@ -142,8 +142,18 @@ impl Store {
             }
             WatchEvent::Applied(object) => {
                 let (kind, name) = (object.kind(), Name::of(&object.meta()));
-                if self.watch_shows(kind, &object.meta()) {
-                    self.replace(kind, name, Some(object));
+                let table = self.tables.entry(kind).or_default();
+                let is_echo = !table.malformed.contains(&name)
+                    && table
+                        .objects
+                        .get(&name)
+                        .is_some_and(|stored| differs_only_in_version(stored, &object));
+                if !self.watch_shows(kind, &object.meta()) {
+                    return;
+                }
+                match is_echo {
+                    true => drop(self.swap(kind, &name, Some(object))),
+                    false => self.replace(kind, name, Some(object)),
                 }
             }
             WatchEvent::Malformed { kind, meta, .. } => {
@@ -209,13 +219,19 @@ impl Store {
         }
     }
 
-    fn replace(&mut self, kind: Kind, name: Name, mut new: Option<Object>) {
-        let objects = &mut self.tables.entry(kind).or_default().objects;
-        if kind.is_optional() && objects.get(&name) == new.as_ref() {
+    fn replace(&mut self, kind: Kind, name: Name, new: Option<Object>) {
+        if kind.is_optional() && self.tables.entry(kind).or_default().objects.get(&name) == new.as_ref() {
             return;
         }
-        let old = objects.remove(&name);
-        self.indexes.update(&name, old.as_ref(), new.as_mut());
+        let Change { old, new } = self.swap(kind, &name, new);
+        self.changes.entry((kind, name)).or_insert(Change { old, new: None }).new = new;
+    }
+
+    /// Stores a new version, and tells no controller.
+    fn swap(&mut self, kind: Kind, name: &Name, mut new: Option<Object>) -> Change {
+        let objects = &mut self.tables.entry(kind).or_default().objects;
+        let old = objects.remove(name);
+        self.indexes.update(name, old.as_ref(), new.as_mut());
         if let Some(old) = old.as_ref().map(Object::meta)
             && new.as_ref().is_none_or(|new| new.meta().uid != old.uid)
         {
@@ -224,7 +240,18 @@ impl Store {
         if let Some(new) = &new {
             objects.insert(name.clone(), new.clone());
         }
-        self.changes.entry((kind, name)).or_insert(Change { old, new: None }).new = new;
+        Change { old, new }
+    }
+}
+
+/// Most writes to Nodes and pods, such as heartbeats, are to fields that kerf does not keep. If they counted
+/// as changes, a large cluster would never be at rest.
+fn differs_only_in_version(old: &Object, new: &Object) -> bool {
+    let meta = || Meta { resource_version: new.meta().resource_version, ..old.meta() };
+    match (old, new) {
+        (Object::Node(old), Object::Node(new)) => **new == Node { meta: meta(), ..Node::clone(old) },
+        (Object::Pod(old), Object::Pod(new)) => **new == Pod { meta: meta(), ..Pod::clone(old) },
+        _ => false,
     }
 }
 
@@ -287,6 +314,19 @@ mod tests {
             ["vanished", "restored", "new"].map(|name| version(&store, name)),
             [None, Some(2), Some(4)]
         );
+    }
+
+    #[test]
+    fn a_heartbeat_is_stored_but_is_no_change() {
+        let mut store = Store::default();
+        let mut changes_from = |resource_version, unschedulable| {
+            let meta = Meta { name: "a".into(), resource_version, ..Meta::default() };
+            let node = Node { meta, unschedulable, ..Node::default() };
+            store.handle_watch(WatchEvent::Applied(Object::Node(node.into())));
+            assert_eq!(store.get::<Node>("a").unwrap().meta.resource_version, resource_version);
+            store.take_changes().count()
+        };
+        assert_eq!([changes_from(1, false), changes_from(2, false), changes_from(3, true)], [1, 0, 1]);
     }
 
     #[test]

@@ -17,6 +17,8 @@ use crate::contract::ObjectRef;
 pub(crate) trait Identified {
     const KIND: Kind;
     fn meta(&self) -> Meta;
+    /// Its UID and whether it has a `deletionTimestamp`, without the copies that `meta` makes.
+    fn life(&self) -> (&str, bool);
 }
 
 impl<T: Identified> Identified for Arc<T> {
@@ -24,6 +26,10 @@ impl<T: Identified> Identified for Arc<T> {
 
     fn meta(&self) -> Meta {
         T::meta(self)
+    }
+
+    fn life(&self) -> (&str, bool) {
+        T::life(self)
     }
 }
 
@@ -33,6 +39,10 @@ impl<T: Identified> Identified for &T {
     fn meta(&self) -> Meta {
         T::meta(self)
     }
+
+    fn life(&self) -> (&str, bool) {
+        T::life(self)
+    }
 }
 
 /// A type that the store has a table of.
@@ -41,7 +51,7 @@ pub(crate) trait Stored: Identified + Sized + 'static {
 }
 
 macro_rules! stored {
-    ($meta:expr => $($type:ident),+) => {$(
+    ($meta:expr, $life:expr => $($type:ident),+) => {$(
         impl Stored for $type {
             fn within(object: &Object) -> Option<&Arc<Self>> {
                 if let Object::$type(inner) = object { Some(inner) } else { None }
@@ -55,12 +65,21 @@ macro_rules! stored {
                 let meta: fn(&Self) -> Meta = $meta;
                 meta(self)
             }
+
+            fn life(&self) -> (&str, bool) {
+                let life: fn(&Self) -> (&str, bool) = $life;
+                life(self)
+            }
         }
     )+};
 }
 
-stored!(|object| Meta::from(&object.metadata) => NodePool, NodeClaim, Ec2NodeClass, NodeOverlay, CapacityBuffer);
-stored!(|object| object.meta.clone() =>
+stored!(
+    |object| Meta::from(&object.metadata),
+    |object| (object.metadata.uid.as_deref().unwrap_or_default(), object.metadata.deletion_timestamp.is_some())
+    => NodePool, NodeClaim, Ec2NodeClass, NodeOverlay, CapacityBuffer
+);
+stored!(|object| object.meta.clone(), |object| (&object.meta.uid, object.meta.deleted.is_some()) =>
     Pod, Node, DaemonSet, PodDisruptionBudget, VolumeAttachment, PersistentVolumeClaim, PersistentVolume,
     StorageClass, CsiNode, Namespace, PodTemplate, Deployment, StatefulSet, ReplicaSet, Service);
 
@@ -97,8 +116,8 @@ impl Store {
 
     /// Whether its deletion has been asked for, by anyone.
     pub fn is_deleting(&self, object: &impl Identified) -> bool {
-        let meta = object.meta();
-        meta.deleted.is_some() || self.deletions.contains(&meta.uid)
+        let (uid, is_marked) = object.life();
+        is_marked || self.deletions.contains(uid)
     }
 
     /// The claims that are kerf's: another provider's are left alone.
@@ -128,7 +147,7 @@ impl Store {
     }
 
     pub fn nodes_with_id(&self, provider_id: &str) -> impl Iterator<Item = &Arc<Node>> + use<'_> {
-        self.indexes.nodes_by_provider_id.get(provider_id).filter_map(|name| self.get(name))
+        self.indexes.nodes_by_provider_id.get(provider_id).into_iter().flatten()
     }
 
     pub fn claim_with_id(&self, provider_id: &str) -> Option<&Arc<NodeClaim>> {
@@ -162,6 +181,10 @@ impl Store {
         self.shaped_pods_on(node).map(|(pod, _)| pod)
     }
 
+    pub fn pods_of(&self, claim: &NodeClaim) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.node_of(claim).into_iter().flat_map(|node| self.pods_on(&node.meta.name))
+    }
+
     pub fn shaped_pods_on(&self, node: &str) -> impl Iterator<Item = (&Arc<Pod>, ShapeDigest)> + use<'_> {
         let pods = self.indexes.pods_by_node.get(node).into_iter().flat_map(|pods| pods.values());
         pods.map(|(pod, digest)| (pod, *digest))
@@ -177,6 +200,10 @@ impl Store {
 
     pub fn unbound_pods_shaped(&self, digest: ShapeDigest) -> impl Iterator<Item = &Arc<Pod>> {
         self.indexes.unbound_pods.get(&digest).filter_map(|name| self.find(name))
+    }
+
+    pub fn unbound_pods_tolerating(&self, gate: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.indexes.unbound_pods_by_gate.get(gate).filter_map(|name| self.find(name))
     }
 
     pub fn newest_pod_of(&self, daemon_set: &DaemonSet) -> Option<&Arc<Pod>> {

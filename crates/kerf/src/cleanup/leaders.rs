@@ -6,10 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use kerf_kube::Observation;
 use serde_json::Value;
 
-/// For a Lease that names no duration.
-const DURATION: Duration = Duration::from_secs(15);
 /// A standby takes a free Lease within this time.
 const HANDOVER: Duration = Duration::from_secs(5);
 
@@ -26,20 +25,18 @@ pub enum Leader {
 }
 
 struct Seen {
-    spec: Value,
-    since: Instant,
+    observation: Observation,
     has_changed: bool,
     writer: Option<String>,
 }
 
 impl Seen {
     fn is_left(&self, now: Instant) -> bool {
-        let duration = self.spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-        now.saturating_duration_since(self.since) >= duration.saturating_add(HANDOVER)
+        self.observation.unchanged_for(now) >= self.observation.duration().saturating_add(HANDOVER)
     }
 
     fn holder(&self) -> &str {
-        self.spec["holderIdentity"].as_str().unwrap_or_default()
+        self.observation.holder().unwrap_or_default()
     }
 
     fn is_kerfs(&self) -> bool {
@@ -69,11 +66,13 @@ impl Leases {
     pub fn observe(&mut self, leases: &[Value], now: Instant) -> Leader {
         for lease in leases {
             let namespace = lease["metadata"]["namespace"].as_str().unwrap_or_default();
-            let earlier = self.0.get(namespace);
-            if earlier.is_none_or(|seen| seen.spec != lease["spec"]) {
-                let (spec, has_changed) = (lease["spec"].clone(), earlier.is_some());
-                self.0
-                    .insert(namespace.into(), Seen { spec, since: now, has_changed, writer: writer(lease) });
+            let seen = self.0.entry(namespace.into()).or_insert_with(|| Seen {
+                observation: Observation::new(lease, now),
+                has_changed: false,
+                writer: writer(lease),
+            });
+            if seen.observation.update(lease, now) {
+                (seen.has_changed, seen.writer) = (true, writer(lease));
             }
         }
         let live = || self.0.iter().filter(|(_, seen)| !seen.is_left(now));

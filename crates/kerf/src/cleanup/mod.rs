@@ -11,10 +11,7 @@ mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
-use std::num::NonZeroU32;
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -28,7 +25,8 @@ use serde_json::Value;
 use self::leaders::{Leader, Leases};
 use self::marks::{Lift, is_deleting};
 use self::report::{Report, Row};
-use crate::simulate::output::{Output, exit_status};
+use crate::io::output::{Output, exit_status};
+use crate::live::Cluster;
 
 /// An object that changes between the list and the write is listed again, this often at most.
 const ROUNDS: usize = 8;
@@ -37,12 +35,8 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cluster, if not that of KUBECONFIG, of the pod or of ~/.kube/config
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
     /// The controller's lease, which is looked for in every namespace
     #[arg(
         long,
@@ -52,8 +46,8 @@ pub struct Args {
     )]
     leader_election_name: String,
     /// How long to wait for kerf to stop leading. Seeing that it has takes up to 20s
-    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = parse_timeout)]
-    timeout: Duration,
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = crate::duration::parse)]
+    timeout: SignedDuration,
     /// Leave pods alone, and need no rights to them
     #[arg(long)]
     nodes_only: bool,
@@ -64,11 +58,6 @@ pub struct Args {
     output: Output,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    duration.ok_or("expected a duration such as 90s or 2m")
-}
-
 pub fn main(args: Args) -> Result<ExitCode> {
     let report =
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(clean(&args))?;
@@ -77,10 +66,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 async fn clean(args: &Args) -> Result<Report> {
-    let rate = const { NonZeroU32::new(200).unwrap() };
-    let (kubeconfig, context) = (args.kubeconfig.clone(), args.context.clone());
-    let options = kerf_kube::Options { kubeconfig, context, qps: rate, burst: rate };
-    let kube = Client::new(&options, Arc::new(|_, _| {})).await?;
+    let kube = args.cluster.connect().await?;
     let (mut leases, mut report) = (Leases::default(), Report { dry_run: args.dry_run, ..Report::default() });
 
     for _ in 0..ROUNDS {
@@ -116,7 +102,7 @@ async fn wait_for_leader(kube: &Client, args: &Args, leases: &mut Leases) -> Res
     loop {
         let found = reader.list(query).await.context("listing the leaders' leases")?;
         let leader = leases.observe(&found, Instant::now());
-        if !matches!(leader, Leader::Unsettled { .. }) || started.elapsed() >= args.timeout {
+        if !matches!(leader, Leader::Unsettled { .. }) || started.elapsed() >= args.timeout.unsigned_abs() {
             return Ok(leader);
         }
         if std::mem::take(&mut announces) {
@@ -129,8 +115,9 @@ async fn wait_for_leader(kube: &Client, args: &Args, leases: &mut Leases) -> Res
 /// What there is to lift, Nodes first, and the Nodes that are being removed.
 async fn survey(kube: &Client, leader: &Leader, nodes_only: bool) -> Result<(Vec<Lift>, BTreeSet<String>)> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
-    let claims =
-        kube.sift(Kind::NodeClaim, |claim| Some((text(&claim["status"]["providerID"])?, is_deleting(claim))));
+    let claims = sift(kube, Kind::NodeClaim, |claim| {
+        Some((text(&claim["status"]["providerID"])?, is_deleting(claim)))
+    });
     let claim_is_deleting: BTreeMap<String, bool> = match claims.await {
         Err(KubeError::NotFound) => BTreeMap::new(),
         claims => claims.context("listing NodeClaims")?.into_iter().collect(),
@@ -143,17 +130,27 @@ async fn survey(kube: &Client, leader: &Leader, nodes_only: bool) -> Result<(Vec
         terminating.extend(text(&node["metadata"]["name"]).filter(|_| is_going));
         marks::on_node(node, *leader == Leader::KerfHasLeft && claim.is_some() && !is_going)
     };
-    let mut lifts = kube.sift(Kind::Node, on_node).await.context("listing Nodes")?;
+    let mut lifts = sift(kube, Kind::Node, on_node).await.context("listing Nodes")?;
     if !nodes_only {
         let on_pod = |pod: &Value| {
             let is_going = pod["spec"]["nodeName"].as_str().is_some_and(|node| terminating.contains(node));
             marks::on_pod(pod, is_going && *leader == Leader::Other)
         };
         lifts.extend(
-            kube.sift(Kind::Pod, on_pod).await.context("listing pods, which --nodes-only does without")?,
+            sift(kube, Kind::Pod, on_pod).await.context("listing pods, which --nodes-only does without")?,
         );
     }
     Ok((lifts, terminating))
+}
+
+/// What `pick` makes of the objects as they are served, from every page or else none.
+async fn sift<T>(
+    kube: &Client,
+    kind: Kind,
+    mut pick: impl FnMut(&Value) -> Option<T>,
+) -> Result<Vec<T>, KubeError> {
+    let (reader, api_version) = (Reader::from(kube.clone()), kind.api_version());
+    reader.list_cut(Query::new(&api_version, kind.plural()), |object| pick(&object)).await
 }
 
 /// Says whether another round could do more.

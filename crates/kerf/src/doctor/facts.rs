@@ -6,39 +6,19 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus, Kind, NodeClaim, NodePool, Object};
 use kerf_aws::calls::{
-    AccessEntry, AwsError, CallerIdentity, Cluster, Evaluation, EventRule, PodIdentityAssociation,
-    QueueAttributes, Role, SecurityGroup, Subnet,
+    AccessEntry, CallerIdentity, Cluster, Evaluation, EventRule, PodIdentityAssociation, QueueAttributes,
+    Role, SecurityGroup, Subnet,
 };
-use kerf_engine::KubeError;
 use kerf_model::{CapacityType, label};
-use serde::Serialize;
 use serde_json::Value;
 
-use super::deployment::Deployment;
+use super::gap::{Gap, Seen};
 use super::needs::Need;
 use super::region::Location;
 use super::settings::{Key, Settings};
 use super::shell::Shell;
-
-pub type Seen<T> = Result<T, Gap>;
-
-/// Why something is not known.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Gap {
-    pub reason: Reason,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Reason {
-    /// Whoever runs the doctor lacks a right.
-    Denied,
-    /// A call failed in some other way.
-    Failed,
-    /// It depends on something else that is wrong or not known.
-    Blocked,
-}
+use crate::live::deployment::Deployment;
+use crate::live::json::Json;
 
 pub struct Facts {
     pub now: Timestamp,
@@ -151,63 +131,6 @@ pub struct Forecast {
     pub doubts: Vec<Gap>,
 }
 
-impl Gap {
-    pub fn blocked(message: impl Into<String>) -> Self {
-        Self { reason: Reason::Blocked, message: message.into() }
-    }
-
-    pub fn failed(message: impl Into<String>) -> Self {
-        Self { reason: Reason::Failed, message: message.into().trim_end_matches('.').into() }
-    }
-
-    /// `action` is as a policy names it.
-    pub fn of_aws(action: &str, error: &AwsError) -> Self {
-        match error.code().is_some_and(is_denial) {
-            true => Self {
-                reason: Reason::Denied,
-                message: format!("your AWS credentials lack the right {action}"),
-            },
-            false => Self::failed(format!("{action} failed: {error}")),
-        }
-    }
-
-    /// `attempt` is such as `list nodes`.
-    pub fn of_kube(attempt: &str, error: &KubeError) -> Self {
-        match error {
-            KubeError::Refused { code: 403, .. } => Self {
-                reason: Reason::Denied,
-                message: format!("your Kubernetes user lacks the right to {attempt}"),
-            },
-            _ => Self::failed(format!("cannot {attempt}: {error}")),
-        }
-    }
-
-    /// From the provider's text, which has the form `ACTION failed: CODE: MESSAGE; advice for the controller`.
-    pub fn of_provider(text: &str) -> Self {
-        let text = text.split("; check ").next().unwrap_or(text);
-        let call =
-            text.split_once(" failed: ").and_then(|(action, rest)| Some((action, rest.split_once(": ")?.0)));
-        match call {
-            Some((action, code)) if is_denial(code) => {
-                let action =
-                    action.split(' ').find(|word| word.trim_end_matches(':').contains(':')).unwrap_or(action);
-                Self::of_aws(action, &AwsError::service(403, code, ""))
-            }
-            _ => Self::failed(text),
-        }
-    }
-}
-
-pub fn is_denial(code: &str) -> bool {
-    matches!(code, "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException")
-}
-
-impl From<&Gap> for Gap {
-    fn from(gap: &Gap) -> Self {
-        gap.clone()
-    }
-}
-
 impl Facts {
     pub fn deployment(&self) -> Option<&Deployment> {
         self.kube.deployments.as_ref().ok()?.first()
@@ -270,41 +193,4 @@ impl Class {
 /// The name in a role's ARN, or in a name that is written with its path.
 pub fn role_name(role: &str) -> &str {
     role.rsplit('/').next().unwrap_or(role)
-}
-
-/// Reading JSON in which anything may be absent.
-pub trait Json {
-    fn text(&self) -> &str;
-    fn items(&self) -> &[Value];
-    /// A list, or a single value in its place, as policies allow.
-    fn one_or_many(&self) -> &[Value];
-    fn name(&self) -> &str;
-    fn label(&self, key: &str) -> Option<&str>;
-    fn annotation(&self, key: &str) -> Option<&str>;
-}
-
-impl Json for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-
-    fn one_or_many(&self) -> &[Value] {
-        if self.is_array() || self.is_null() { self.items() } else { std::slice::from_ref(self) }
-    }
-
-    fn name(&self) -> &str {
-        self["metadata"]["name"].text()
-    }
-
-    fn label(&self, key: &str) -> Option<&str> {
-        self["metadata"]["labels"][key].as_str()
-    }
-
-    fn annotation(&self, key: &str) -> Option<&str> {
-        self["metadata"]["annotations"][key].as_str()
-    }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_api::AmiFamily;
 use kerf_aws::calls::{Simulation, Tags};
+use kerf_aws::names::profiles_path;
 use kerf_aws::names::tag;
 
 use super::facts::{Class, Fleet, NodeRole, Scope};
@@ -39,7 +40,7 @@ pub fn all(scope: &Scope, settings: &Settings, fleet: &Fleet, classes: &[Class])
     if !settings.is_on(Key::IsolatedVpc) {
         needs.wish("pricing:GetProducts", "*", "current on-demand prices");
         if classes.iter().any(|class| class.object.spec.role.is_some()) {
-            let path = format!("instance-profile/karpenter/{}/{}/", scope.region, scope.cluster);
+            let path = format!("instance-profile{}", profiles_path(&scope.region, &scope.cluster));
             needs.wish(
                 "iam:ListInstanceProfiles",
                 &scope.arn("iam", &path),
@@ -99,11 +100,7 @@ pub fn launch_tags(scope: &Scope, class: &Class, pool: &str) -> Tags {
 }
 
 fn class_tags(scope: &Scope, class: &Class) -> Tags {
-    let mut tags = class.object.spec.tags.clone().unwrap_or_default();
-    tags.insert(format!("{}{}", tag::CLUSTER_PREFIX, scope.cluster), "owned".into());
-    tags.insert(tag::CLUSTER_NAME.into(), scope.cluster.clone());
-    tags.insert(tag::NODE_CLASS.into(), class.object.name().into());
-    tags
+    kerf_aws::class_tags(&scope.cluster, &class.object)
 }
 
 type Entry = (String, Vec<String>);
@@ -254,7 +251,7 @@ impl Needs<'_> {
         let mut tags = class_tags(self.scope, class);
         tags.insert(tag::REGION.into(), region.clone());
         let path =
-            format!("instance-profile/karpenter/{region}/{cluster}/{}/{cluster}_0", class.object.uid());
+            format!("instance-profile{}{}/{cluster}_0", profiles_path(region, cluster), class.object.uid());
         let (arn, owned) = (self.scope.arn("iam", &path), tagged("iam", &tags));
         for action in ["iam:CreateInstanceProfile", "iam:TagInstanceProfile"] {
             self.add(action, &arn, [owned.clone(), setting(&tags)].concat());

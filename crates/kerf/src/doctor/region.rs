@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::facts::Json;
+use crate::live::json::Json;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Location {

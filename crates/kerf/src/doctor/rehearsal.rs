@@ -14,7 +14,8 @@ use kerf_engine::{
 };
 use serde_json::{Value, json};
 
-use super::facts::{Fleet, Gap, Seen};
+use super::facts::Fleet;
+use super::gap::{Gap, Seen};
 
 /// When the engine is polled, in seconds. Some wait out a conflict's backoff or the next list of instances,
 /// and the last are after the hour for which a missing image or offering does not count.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::facts::{Gap, Seen};
+use super::gap::{Gap, Seen};
 use super::settings::Setting;
 
 #[derive(Debug, Serialize)]

@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use clap::builder::NonEmptyStringValueParser;
+use kerf_api::go_boolean;
 use serde::Serialize;
 
-use super::deployment::Deployment;
-use super::facts::{Gap, Seen};
-use crate::decisions::{go_boolean, parse_gates};
+use super::gap::{Gap, Seen};
+use crate::decisions::parse_gates;
+use crate::live::deployment::Deployment;
 
 macro_rules! settings {
     ($($(#[$attribute:meta])* $field:ident: $key:ident = $name:literal;)*) => {
@@ -173,9 +174,8 @@ impl Settings {
             match deployment.setting(&key.variable()) {
                 Ok(value) => self.offer(key, value, Source::Deployment, &origin),
                 Err(_) if self.known.contains_key(&key) => {}
-                Err(gap) => {
-                    let message = format!("{}; give it with --{}", gap.message, key.name());
-                    self.hidden.insert(key, Gap { message, ..gap });
+                Err(why) => {
+                    self.hidden.insert(key, Gap::blocked(format!("{why}; give it with --{}", key.name())));
                 }
             }
         }

@@ -9,7 +9,6 @@ mod pool;
 mod subject;
 #[cfg(test)]
 mod tests;
-pub mod text;
 
 use std::process::ExitCode;
 
@@ -23,10 +22,10 @@ use serde::Serialize;
 use self::page::Page;
 use self::subject::Query;
 pub use self::subject::Subject;
-use self::text::Line;
 use crate::decisions::Decisions;
-use crate::simulate::output::{Output, exit_status};
+use crate::io::output::{Output, exit_status};
 use crate::source::{Reading, Source};
+use crate::view::line::{self, Line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,8 +65,8 @@ pub fn main(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut reading = args.source.read()?;
     args.decisions.apply(&mut reading.settings);
     let report = Report::new(&query, reading)?;
-    let width = text::terminal_width().filter(|_| args.output.is_screen());
-    args.output.print(&report, |palette, verbose| text::paint(&report.lines(width, verbose), palette))?;
+    let width = line::terminal_width().filter(|_| args.output.is_screen());
+    args.output.print(&report, |palette, verbose| line::paint(&report.lines(width, verbose), palette))?;
     Ok(exit_status(report.explanation.is_finding()))
 }
 

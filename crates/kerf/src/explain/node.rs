@@ -6,7 +6,8 @@ use kerf_model::{Resources, resource};
 use kerf_sim::text::{Tone, counted};
 
 use super::page::Page;
-use super::text::{Line, amount, gauge, rates, requests, share, span, state};
+use crate::view::line::Line;
+use crate::view::words::{amount, gauge, rates, requests, share, span, state};
 
 pub fn write(it: &NodeExplanation, page: &mut Page) {
     let verdict = match it.outlook.fate {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use kerf_engine::explanation::Hold;
 use kerf_sim::text::{Palette, Tone};
 
-use super::text::{Line, sentence, span, wrap};
+use crate::view::line::{Line, wrap};
+use crate::view::words::{sentence, span};
 
 /// Unless verbose, a list shows this many entries.
 const MOST_ENTRIES: usize = 8;

@@ -4,7 +4,7 @@ use kerf_engine::explanation::{Fate, PodExplanation};
 use kerf_sim::text::Tone;
 
 use super::page::Page;
-use super::text::{requests, tone_of};
+use crate::view::words::{requests, tone_of};
 
 pub fn write(it: &PodExplanation, page: &mut Page) {
     let verdict = match (&it.node, it.outlook.fate) {

@@ -4,7 +4,7 @@ use kerf_engine::explanation::{BudgetState, PoolExplanation};
 use kerf_sim::text::{Tone, counted};
 
 use super::page::Page;
-use super::text::{amount, rates, span, tone_of};
+use crate::view::words::{amount, rates, span, tone_of};
 
 pub fn write(it: &PoolExplanation, page: &mut Page) {
     let verdict = match (&it.fault, it.replicas) {

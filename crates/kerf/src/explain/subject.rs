@@ -4,7 +4,8 @@ use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use kerf_api::Kind;
-use kerf_engine::{Inspection, Moment, nearest};
+use kerf_engine::{Inspection, Moment};
+use kerf_model::nearest;
 use kerf_sim::text::printable;
 
 use super::Explanation;

@@ -23,7 +23,7 @@ fn check(words: &str, objects: &[Value], phrases: &[&str]) -> Value {
 #[track_caller]
 fn check_reading(words: &str, reading: Reading, phrases: &[&str]) -> Value {
     let report = ask(words, reading).unwrap();
-    let text = text::paint(&report.lines(None, false), Palette::default());
+    let text = line::paint(&report.lines(None, false), Palette::default());
     for phrase in phrases {
         assert!(text.contains(phrase), "{phrase:?} is not in\n{text}");
     }
@@ -251,7 +251,7 @@ fn a_name_with_markup_stays_text_and_is_put_in_no_command() {
             Arc::make_mut(pod).meta.name = "\x1b]0;x\x07$(id)".into();
         }
     }
-    let text = text::paint(&ask("a", reading).unwrap().lines(Some(80), false), Palette::default());
+    let text = line::paint(&ask("a", reading).unwrap().lines(Some(80), false), Palette::default());
     assert!(
         text.contains("\\u{1b}]0;x\\u{7}$(id)") && !text.contains('\x1b') && !text.contains("kubectl"),
         "{text}"

@@ -14,8 +14,8 @@ use kerf_api::legacy::{self, Identity, Level, Migration};
 use kerf_api::manifest::{self, Document};
 
 use self::output::Format;
-use crate::simulate::input::parse_all;
-use crate::simulate::output::{exit_status, print};
+use crate::io::input::parse_all;
+use crate::io::output::{exit_status, print};
 
 const SCRIPT: &str = include_str!("steps.sh");
 const STEPS: &str = include_str!("steps.txt");

@@ -3,6 +3,7 @@
 use kerf_api::FieldError;
 use kerf_api::legacy::{Level, Migration, Note};
 use kerf_api::manifest;
+use kerf_sim::text::printable;
 use serde_json::{Value, json};
 
 /// How many of the objects that share a plain note are named.
@@ -75,10 +76,6 @@ pub fn notes(notes: &[Note]) -> String {
         text += &format!("  {remark}\n");
     }
     text
-}
-
-fn printable(text: &str) -> String {
-    FieldError::new("", text).to_string()
 }
 
 pub fn summary(migration: &Migration) -> String {

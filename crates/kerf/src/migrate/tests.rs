@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::*;
 
 fn read_back(text: &str) -> Vec<Value> {
-    manifest::read("out", text.as_bytes()).unwrap().into_iter().map(|document| document.value).collect()
+    let parsed = manifest::parse("out", text.as_bytes()).unwrap().into_iter();
+    let documents = parsed.flat_map(|(line, value)| manifest::read_value("out", line, value).unwrap());
+    documents.map(|document| document.value).collect()
 }
 
 #[test]

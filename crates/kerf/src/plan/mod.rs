@@ -1,13 +1,5 @@
 //! `kerf plan`: what kerf would do now, for manifests or a live cluster. It changes nothing.
 
-#[cfg(feature = "aws")]
-pub mod classes;
-#[cfg(feature = "aws")]
-pub mod controller;
-#[cfg(feature = "aws")]
-pub mod live;
-#[cfg(feature = "aws")]
-pub mod read_only;
 pub mod report;
 #[cfg(test)]
 mod tests;
@@ -17,7 +9,7 @@ use std::process::ExitCode;
 
 use self::report::Report;
 use crate::decisions::Decisions;
-use crate::simulate::output::{Output, exit_status};
+use crate::io::output::{Output, exit_status};
 use crate::source::{Reading, Source};
 
 #[derive(clap::Args)]

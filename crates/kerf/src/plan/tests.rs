@@ -126,8 +126,9 @@ fn resolving_a_live_class_makes_nothing_in_the_account() {
     let settings =
         kerf_aws::Settings { region: REGION.into(), kubernetes_version: "1.34".into(), ..Default::default() };
     let provider =
-        futures::executor::block_on(classes::start_provider(account.clone(), settings, NOW)).unwrap();
-    futures::executor::block_on(classes::resolve_classes(&provider, &mut still, NOW)).unwrap();
+        futures::executor::block_on(crate::live::classes::start_provider(account.clone(), settings, NOW))
+            .unwrap();
+    futures::executor::block_on(crate::live::classes::resolve_classes(&provider, &mut still, NOW)).unwrap();
 
     assert_eq!(still.warnings, [""; 0]);
     assert_eq!(Report::new(still, &Settings::default(), NOW).launches[0].instance_type, "m5.xlarge");

@@ -7,7 +7,7 @@ use kerf_sim::Premises;
 use kerf_sim::text::{Palette, Tone, counted, gauge};
 
 use super::report::{Launch, Report};
-use crate::explain::text::rates;
+use crate::view::words::rates;
 
 /// Unless verbose, a list shows this many lines.
 const MOST_LINES: usize = 12;

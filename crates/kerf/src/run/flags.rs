@@ -46,7 +46,7 @@ const BOOL: &str = "BOOL";
 const INERT: &str = "Accepted for Karpenter's sake, without effect";
 
 macro_rules! flags {
-    ($($heading:expr => { $($constant:ident($name:literal, $value:expr, $default:literal, $help:literal);)* })*) => {
+    ($($heading:expr => { $($constant:ident($name:literal, $value:expr, $default:expr, $help:literal);)* })*) => {
         $($(pub const $constant: Flag =
             Flag { name: $name, value_name: $value, default: $default, heading: $heading, help: $help };)*)*
         pub const ALL: &[Flag] = &[$($($constant),*),*];
@@ -102,7 +102,7 @@ flags! {
         KUBE_CLIENT_BURST("kube-client-burst", "COUNT", "300", "Requests that may exceed that rate at once");
         DISABLE_LEADER_ELECTION("disable-leader-election", BOOL, "false",
             "Act without the lease, which is safe only if no other replica runs, and no Karpenter");
-        LEADER_ELECTION_NAME("leader-election-name", "NAME", "karpenter-leader-election", "The lease's name");
+        LEADER_ELECTION_NAME("leader-election-name", "NAME", kerf_kube::DEFAULT_LEASE, "The lease's name");
         LEADER_ELECTION_NAMESPACE("leader-election-namespace", "NAME", "",
             "The lease's namespace, if not the pod's or the context's");
     }

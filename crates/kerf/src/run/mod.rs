@@ -12,6 +12,8 @@ mod requests;
 mod server;
 mod settings;
 mod startup;
+mod watchdog;
+mod world;
 
 use std::future::pending;
 use std::process::ExitCode;
@@ -19,11 +21,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use driver::Driver;
+use driver::{Driver, Ending};
 pub use flags::Args;
 use kerf_kube::{Client, Elector, Rivals, Term};
 use metrics::Metrics;
-use requests::World;
 use server::Readiness;
 pub(crate) use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
@@ -31,8 +32,10 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tracing::{error, info, warn};
 use uuid::Uuid;
+use world::World;
 
-/// With the lease's release, this fits the 30 s that a pod gets by default.
+/// Leaves 10 of the 30 s that a pod gets by default for the lease's release. If that takes longer and
+/// the process is killed, the lease expires.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -100,6 +103,7 @@ async fn operate(
         };
     }
     let mut engine = kerf_engine::Settings { seed: Uuid::new_v4().as_u64_pair().1, ..settings.engine };
+    let cluster_name = settings.aws.cluster_name.clone();
     let prepare = async {
         let cloud = startup::start_provider(&kube, settings.aws, &metrics).await?;
         startup::wait_for_apis(&kube).await;
@@ -119,8 +123,10 @@ async fn operate(
     };
     let namespace = lease.namespace.as_deref().unwrap_or(world.kube.namespace());
     let identity = format!("{}_{}", rustix::system::uname().nodename().to_string_lossy(), Uuid::new_v4());
-    let mut elector = Elector::new(world.kube.clone(), namespace, &lease.name, identity.clone());
-    let mut rivals = Rivals::new(world.kube.clone(), namespace, &lease.name);
+    // A renewal must not draw from the many connections that a burst of writes has left idle.
+    let lease_client = world.kube.with_own_connections()?;
+    let mut elector = Elector::new(lease_client.clone(), namespace, &lease.name, identity.clone());
+    let mut rivals = Rivals::new(lease_client, namespace, &lease.name, &cluster_name);
     world.metrics.set_leader(&lease.name, false);
     readiness.set(true);
     let term = tokio::select! {
@@ -157,14 +163,6 @@ async fn operate(
     Ok(())
 }
 
-#[derive(PartialEq, Eq)]
-enum Ending {
-    /// Nothing is under way, so a successor may start at once.
-    Quiet,
-    /// Something may yet take effect, so the lease is left to expire.
-    Unfinished,
-}
-
 /// Drives the engine until `stop`, and gives up at once when `lost`.
 async fn lead(
     mut driver: Driver,
@@ -177,11 +175,11 @@ async fn lead(
             () = stop => {}
             error = driver.run() => return Err(error),
         }
-        let Ok(finished) = timeout(STOP_TIMEOUT, driver.finish()).await else {
-            warn!("gave up waiting for requests that were under way");
+        let Ok(ending) = timeout(STOP_TIMEOUT, driver.finish()).await else {
+            warn!("gave up waiting for requests that were under way, or for a launch to be recorded");
             return Ok(Ending::Unfinished);
         };
-        finished.map(|()| Ending::Quiet)
+        ending
     };
     tokio::select! {
         biased;

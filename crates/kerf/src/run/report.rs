@@ -1,14 +1,13 @@
 //! The log line for each of the engine's reports, with the messages that Karpenter's users search for.
 
 use kerf_api::objects::Kind;
-use kerf_engine::{ObjectRef, Report};
+use kerf_engine::{LIFECYCLE_CONTROLLER, ObjectRef, Report};
 use kerf_model::{Price, Resources};
 use tracing::{debug, error, info};
 
-const PROVISIONER: &str = "provisioner";
-const DRIFT: &str = "nodeclaim.disruption";
-pub const LIFECYCLE: &str = "nodeclaim.lifecycle";
-const TERMINATION: &str = "node.termination";
+pub const PROVISIONER: &str = "provisioner";
+pub const DRIFT: &str = "nodeclaim.disruption";
+pub const TERMINATION: &str = "node.termination";
 
 macro_rules! about_claim {
     ($controller:expr, $claim:expr, $($rest:tt)*) => {
@@ -49,7 +48,7 @@ pub fn log(report: &Report) {
             about_claim!(PROVISIONER, claim, pods, requests = describe(requests), "created nodeclaim");
         }
         Report::Launched { claim, allocatable } => about_claim!(
-            LIFECYCLE,
+            LIFECYCLE_CONTROLLER,
             claim,
             "instance-type" = claim.instance_type.as_str(),
             zone = claim.zone.as_str(),
@@ -58,8 +57,8 @@ pub fn log(report: &Report) {
             allocatable = describe(allocatable),
             "launched nodeclaim"
         ),
-        Report::Registered { claim } => about_claim!(LIFECYCLE, claim, "registered nodeclaim"),
-        Report::Initialized { claim } => about_claim!(LIFECYCLE, claim, "initialized nodeclaim"),
+        Report::Registered { claim } => about_claim!(LIFECYCLE_CONTROLLER, claim, "registered nodeclaim"),
+        Report::Initialized { claim } => about_claim!(LIFECYCLE_CONTROLLER, claim, "initialized nodeclaim"),
         Report::Drift { claim, reason: Some(reason) } => {
             about_claim!(DRIFT, claim, reason = reason.as_str(), "marking drifted");
         }
@@ -128,7 +127,7 @@ pub fn log(report: &Report) {
         }
         Report::Drained { claim } => about_claim!(TERMINATION, claim, "drained node"),
         Report::NodeDeleted { claim, .. } => about_claim!(TERMINATION, claim, "deleted node"),
-        Report::ClaimDeleted { claim, .. } => about_claim!(LIFECYCLE, claim, "deleted nodeclaim"),
+        Report::ClaimDeleted { claim, .. } => about_claim!(LIFECYCLE_CONTROLLER, claim, "deleted nodeclaim"),
         Report::OrphanTerminated { provider_id } => info!(
             controller = "instance.garbagecollection",
             "provider-id" = provider_id.as_str(),

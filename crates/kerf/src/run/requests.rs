@@ -1,54 +1,81 @@
 //! Carries out the engine's requests, concurrently and within bounds.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::FutureExt;
-use jiff::Timestamp;
 use kerf_api::Kind;
-use kerf_aws::Provider;
-use kerf_engine::{
-    CloudError, CloudRequest, CloudResponse, KubeError, KubeRequest, KubeResponse, Outcome, Request,
-    RequestId,
-};
-use kerf_kube::{Client, Term};
-use kerf_model::plan::Problem;
-use kerf_solver::consolidate::Survey;
+use kerf_engine::{CloudRequest, KubeRequest, LIFECYCLE_CONTROLLER, Outcome, Request, RequestId};
+use kerf_kube::Term;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::metrics::{KubeCall, Measured, Metrics, Stopwatch};
-use super::report::LIFECYCLE;
+use super::report::{DRIFT, PROVISIONER, TERMINATION};
+use super::world::World;
 
-/// Each open request holds a connection. At 100 ms a request this allows 640 a second, well above
-/// the default rate limit.
-const KUBE_REQUESTS: usize = 64;
-/// Patches of claims have a bound of their own, which stays open while the process stops.
-const RECORDS: usize = 32;
-/// Launches have a bound of their own, so that a flood of them delays no termination.
-const LAUNCHES: usize = 32;
-/// So do the answers to notices, which have two minutes at most.
-const NOTICES: usize = 32;
-const OTHER_CLOUD_REQUESTS: usize = 32;
-/// The SDK limits each call. This limits a request of many calls, so that the engine always hears back.
-const CLOUD_TIMEOUT: Duration = Duration::from_mins(5);
+/// A request waits only behind those of its own lane. It asks the client's rate limit when its turn
+/// has come, so a flood in one lane delays the others there by no more than that lane's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Lane {
+    /// Patches that write on a claim what has become of it. This stays open while the process stops.
+    Records,
+    /// Writes that pods wait for, or that must fit in a spot warning's two minutes.
+    Urgent,
+    /// Writes that come for every claim at once, as after a new AMI, and can wait.
+    Bulk,
+    OtherKube,
+    /// Apart, so that a flood of them delays no termination.
+    Launches,
+    /// The answers to notices, which have two minutes at most.
+    Notices,
+    OtherCloud,
+}
 
-/// What requests are carried out on.
-pub struct World {
-    pub kube: Client,
-    pub cloud: Provider<Measured>,
-    pub metrics: Arc<Metrics>,
+impl Lane {
+    /// In the order of their declaration.
+    const ALL: [Self; 7] = [
+        Self::Records,
+        Self::Urgent,
+        Self::Bulk,
+        Self::OtherKube,
+        Self::Launches,
+        Self::Notices,
+        Self::OtherCloud,
+    ];
+
+    /// How many of its requests may be open. Each holds a connection. At 100 ms a request, 32 allow
+    /// 320 a second, which is above the default rate limit.
+    fn width(self) -> usize {
+        match self {
+            Self::Bulk => 8,
+            Self::Urgent | Self::OtherKube => 64,
+            Self::Records | Self::Launches | Self::Notices | Self::OtherCloud => 32,
+        }
+    }
+
+    fn of_kube(controller: &str, request: &KubeRequest) -> Self {
+        let patches_claim = matches!(request,
+            KubeRequest::Patch { object, .. } | KubeRequest::PatchStatus { object, .. } if object.kind == Kind::NodeClaim);
+        match controller {
+            LIFECYCLE_CONTROLLER if patches_claim => Self::Records,
+            "interruption" | "eviction-queue" | TERMINATION | PROVISIONER => Self::Urgent,
+            "nodeclaim.tagging" | DRIFT => Self::Bulk,
+            _ => Self::OtherKube,
+        }
+    }
+
+    fn of_cloud(request: &CloudRequest) -> Self {
+        match request {
+            CloudRequest::Launch { .. } => Self::Launches,
+            CloudRequest::Acknowledge { .. } | CloudRequest::Avoid(_) => Self::Notices,
+            _ => Self::OtherCloud,
+        }
+    }
 }
 
 pub struct Requests {
     world: Arc<World>,
     term: Term,
-    kube: Arc<Semaphore>,
-    records: Arc<Semaphore>,
-    launches: Arc<Semaphore>,
-    notices: Arc<Semaphore>,
-    other_cloud: Arc<Semaphore>,
+    /// Indexed by [`Lane`].
+    lanes: [Arc<Semaphore>; Lane::ALL.len()],
     /// A call that had not started when the process began to stop has no outcome.
     calls: JoinSet<Option<(RequestId, Outcome)>>,
     /// Solves and long polls, which change nothing and so are not waited for at the end.
@@ -57,32 +84,22 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(world: Arc<World>, term: Term) -> Self {
-        let [kube, records, launches, notices, other_cloud] =
-            [KUBE_REQUESTS, RECORDS, LAUNCHES, NOTICES, OTHER_CLOUD_REQUESTS]
-                .map(|bound| Arc::new(Semaphore::new(bound)));
-        Self {
-            world,
-            term,
-            kube,
-            records,
-            launches,
-            notices,
-            other_cloud,
-            calls: JoinSet::new(),
-            reads: JoinSet::new(),
-        }
+        let lanes = Lane::ALL.map(|lane| Arc::new(Semaphore::new(lane.width())));
+        Self { world, term, lanes, calls: JoinSet::new(), reads: JoinSet::new() }
     }
 
     pub fn start(&mut self, id: RequestId, controller: &'static str, request: Request) {
         let world = self.world.clone();
         match request {
             Request::Kube(request) => {
-                let bound = if is_record(controller, &request) { &self.records } else { &self.kube };
-                self.call(id, bound.clone(), async move {
-                    Outcome::Kube(world.ask_kube(controller, request).await)
-                });
+                let (lane, term) = (Lane::of_kube(controller, &request), self.term.clone());
+                self.call(
+                    id,
+                    lane,
+                    async move { Outcome::Kube(world.ask_kube(controller, term, request).await) },
+                );
             }
-            _ if self.kube.is_closed() => {}
+            _ if self.lanes[Lane::OtherCloud as usize].is_closed() => {}
             Request::Cloud(request @ CloudRequest::Receive { .. }) => {
                 let term = self.term.clone();
                 self.reads.spawn(async move {
@@ -90,14 +107,12 @@ impl Requests {
                 });
             }
             Request::Cloud(request) => {
-                let bound = match request {
-                    CloudRequest::Launch { .. } => &self.launches,
-                    CloudRequest::Acknowledge { .. } | CloudRequest::Avoid(_) => &self.notices,
-                    _ => &self.other_cloud,
-                };
-                self.call(id, bound.clone(), async move {
-                    Outcome::Cloud(world.ask_cloud(controller, request).await)
-                });
+                let lane = Lane::of_cloud(&request);
+                self.call(
+                    id,
+                    lane,
+                    async move { Outcome::Cloud(world.ask_cloud(controller, request).await) },
+                );
             }
             Request::Solve(problem) => {
                 self.reads.spawn_blocking(move || (id, world.solve(controller, &problem)));
@@ -108,12 +123,8 @@ impl Requests {
         }
     }
 
-    fn call(
-        &mut self,
-        id: RequestId,
-        bound: Arc<Semaphore>,
-        work: impl Future<Output = Outcome> + Send + 'static,
-    ) {
+    fn call(&mut self, id: RequestId, lane: Lane, work: impl Future<Output = Outcome> + Send + 'static) {
+        let bound = self.lanes[lane as usize].clone();
         if bound.is_closed() {
             return;
         }
@@ -142,8 +153,8 @@ impl Requests {
     /// Drops the requests that have not started and all later ones, but for those that record a launch.
     pub fn wind_down(&mut self) {
         self.reads.abort_all();
-        for bound in [&self.kube, &self.launches, &self.notices, &self.other_cloud] {
-            bound.close();
+        for lane in Lane::ALL.into_iter().filter(|&lane| lane != Lane::Records) {
+            self.lanes[lane as usize].close();
         }
     }
 
@@ -153,53 +164,25 @@ impl Requests {
     }
 }
 
-/// Whether the request writes on a claim what has become of it.
-fn is_record(controller: &str, request: &KubeRequest) -> bool {
-    matches!(request, KubeRequest::Patch { object, .. } | KubeRequest::PatchStatus { object, .. }
-        if object.kind == Kind::NodeClaim && controller == LIFECYCLE)
-}
+#[cfg(test)]
+mod tests {
+    use kerf_engine::ObjectRef;
+    use serde_json::json;
 
-impl World {
-    async fn ask_kube(&self, controller: &str, request: KubeRequest) -> KubeResponse {
-        let (call, stopwatch) = (KubeCall::of(&request), Stopwatch::start());
-        let response = AssertUnwindSafe(self.kube.execute(request)).catch_unwind().await;
-        self.metrics.asked_kube(call, stopwatch.read());
-        response.unwrap_or_else(|_| Err(KubeError::Unknown(self.panicked(controller))))
-    }
+    use super::*;
 
-    async fn ask_cloud(&self, controller: &str, request: CloudRequest) -> CloudResponse {
-        let stopwatch = Stopwatch::start();
-        let answer = AssertUnwindSafe(self.cloud.serve(request.clone(), Timestamp::now())).catch_unwind();
-        let unknown = |reason: &str, message| Err(CloudError { reason: reason.into(), message });
-        let response = match tokio::time::timeout(CLOUD_TIMEOUT, answer).await {
-            Ok(Ok(response)) => response,
-            Ok(Err(_)) => unknown("InternalError", self.panicked(controller)),
-            Err(_) => {
-                self.metrics.timed_out(controller);
-                unknown("Timeout", format!("AWS gave no answer within {CLOUD_TIMEOUT:?}"))
-            }
+    #[test]
+    fn writes_that_cannot_wait_share_no_lane_with_those_that_come_in_floods() {
+        let lane = |controller, kind| {
+            let object = ObjectRef { kind, namespace: "".into(), name: "a".into(), uid: "u".into() };
+            Lane::of_kube(controller, &KubeRequest::Patch { object, patch: json!({}) })
         };
-        self.metrics.asked_cloud(controller, &request, &response, stopwatch.read());
-        response
-    }
-
-    fn solve(&self, controller: &str, problem: &Problem) -> Outcome {
-        let stopwatch = Stopwatch::start();
-        let solution = catch_unwind(AssertUnwindSafe(|| kerf_solver::solve(problem)));
-        self.metrics.solved(stopwatch.read());
-        Outcome::Solved(solution.map_err(|_| self.panicked(controller)))
-    }
-
-    fn advise(&self, controller: &str, survey: &Survey) -> Outcome {
-        let stopwatch = Stopwatch::start();
-        let advice = catch_unwind(AssertUnwindSafe(|| kerf_engine::advise(survey)));
-        self.metrics.advised(survey.goal, stopwatch.read());
-        Outcome::Advised(advice.unwrap_or_else(|_| Err(self.panicked(controller))))
-    }
-
-    /// Counts a panic, and words it for the engine.
-    fn panicked(&self, controller: &str) -> String {
-        self.metrics.panicked(controller);
-        "the request's task panicked".to_owned()
+        assert_eq!(lane("interruption", Kind::NodeClaim), Lane::Urgent);
+        assert_eq!(lane(TERMINATION, Kind::Node), Lane::Urgent);
+        assert_eq!(lane(DRIFT, Kind::NodeClaim), Lane::Bulk);
+        assert_eq!(lane("steering", Kind::Pod), Lane::OtherKube);
+        assert_eq!(lane(LIFECYCLE_CONTROLLER, Kind::NodeClaim), Lane::Records);
+        assert_eq!(lane(LIFECYCLE_CONTROLLER, Kind::Node), Lane::OtherKube);
+        assert_eq!(Lane::ALL.map(|lane| lane as usize), [0, 1, 2, 3, 4, 5, 6]);
     }
 }

@@ -11,12 +11,13 @@ use std::ops::RangeInclusive;
 use anyhow::{Error, Result, anyhow};
 use axum::http::Uri;
 use jiff::SignedDuration;
+use kerf_api::go_boolean;
 use kerf_engine::{Allowance, FeatureGates, Rates};
 use tracing::{Level, warn};
 
 use super::flags::{self, Args, Flag};
 use super::{logging, server};
-use crate::decisions::{self, RESERVED_CAPACITY, go_boolean};
+use crate::decisions::{self, RESERVED_CAPACITY};
 
 #[derive(Debug)]
 pub struct Settings {

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use tracing::{error, info, warn};
 
 use super::metrics::{Measured, Metrics};
-use super::requests::World;
+use super::world::World;
 use crate::kubernetes;
 
 const RETRY: Duration = Duration::from_secs(5);

@@ -1,9 +1,6 @@
 //! `kerf simulate`: the controllers on an embedded cluster and cloud, in virtual time.
 
-pub mod destination;
-pub mod input;
 mod outcome;
-pub mod output;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -14,11 +11,13 @@ use std::process::ExitCode;
 
 use kerf_sim::{InputError, Manifest, Options, Scenario, Span};
 
-use self::destination::Destination;
-use self::input::Input;
 use self::outcome::Outcome;
-use self::output::{Output, exit_status};
 use crate::decisions::Decisions;
+use crate::duration;
+use crate::io::destination::Destination;
+use crate::io::file;
+use crate::io::input::Input;
+use crate::io::output::{Output, exit_status};
 
 macro_rules! example {
     ($name:literal) => {
@@ -42,7 +41,7 @@ pub struct Args {
     #[command(flatten)]
     input: Input,
     /// The time from a launch to its Node
-    #[arg(long, value_name = "TIME", default_value = "40s")]
+    #[arg(long, value_name = "TIME", default_value = "40s", value_parser = boot_delay)]
     boot_delay: Span,
     /// Decides names and ties. The same seed gives the same output
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -61,7 +60,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         args.report.as_deref().map(|path| Destination::new(path, "report", report::is_one)).transpose()?;
     let scenario = match &args.scenario {
         Some(path) => {
-            let (name, bytes) = input::read(path)?;
+            let (name, bytes) = file::read(path)?;
             let folder = path.parent().unwrap_or(Path::new(""));
             Some(Scenario::parse(&name, &bytes, &|path| args.input.load(&folder.join(path)))?)
         }
@@ -89,6 +88,12 @@ impl Args {
         let names: Vec<_> = self.input.files.iter().chain(&self.scenario).map(name).collect();
         if names.is_empty() { "The built-in demo".into() } else { names.join(" + ") }
     }
+}
+
+/// A spelling that only flags take is held to a [`Span`]'s bounds all the same.
+fn boot_delay(text: &str) -> Result<Span, String> {
+    let respelt = || duration::parse(text).ok()?.to_string().parse::<Span>().ok();
+    text.parse::<Span>().or_else(|error| respelt().ok_or(error))
 }
 
 fn demo() -> Result<Scenario, InputError> {

@@ -10,16 +10,16 @@ use kerf_sim::text::{counted, printable};
 
 use super::layout;
 use crate::decisions::Decisions;
-use crate::plan::live;
-use crate::simulate::destination::Destination;
-use crate::simulate::output::print;
+use crate::io::destination::Destination;
+use crate::io::output::print;
+use crate::live;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write, instead of standard output. Only an older snapshot is overwritten
     file: Option<PathBuf>,
     #[command(flatten)]
-    cluster: live::Args,
+    cluster: live::Cluster,
     /// The time to record, such as 2026-01-05T12:00:00Z
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,

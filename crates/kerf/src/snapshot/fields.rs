@@ -15,12 +15,11 @@ pub const UNWATCHED: [(&str, &str, &str); 4] = [
 
 const ANNOTATION_PREFIXES: [&str; 4] =
     ["karpenter.sh/", "karpenter.k8s.aws/", "compatibility.karpenter.k8s.aws/", "kerf.dev/"];
-const ANNOTATIONS: [&str; 5] = [
+const ANNOTATIONS: [&str; 4] = [
     "controller.kubernetes.io/pod-deletion-cost",
     "pv.kubernetes.io/bind-completed",
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-class",
-    "volume.kubernetes.io/selected-node",
 ];
 
 /// What to keep of a value. For a list, it is what to keep of each item.

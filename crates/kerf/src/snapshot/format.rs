@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kerf_api::{Kind, Meta};
+use kerf_aws::major_minor;
 use kerf_model::{Labels, Price, SmolStr};
 use kerf_sim::{Contents, InputError, Premises, Snapshot};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -143,10 +144,4 @@ impl File {
             premises: Premises { prices, assumed: self.assumed, ..Premises::default() },
         })
     }
-}
-
-fn major_minor(version: &str) -> Option<String> {
-    let mut numbers =
-        version.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
-    Some(format!("{}.{}", numbers.next()?.ok()?, numbers.next()?.ok()?))
 }

@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use kerf_engine::FeatureGates;
+use kerf_sim::{MinValuesPolicy, PreferencePolicy};
 use serde::{Deserialize, Serialize};
 
 use crate::decisions::{RESERVED_CAPACITY, is_threshold};
@@ -20,18 +21,6 @@ pub struct Settings {
     batch_max_duration: SignedDuration,
     vm_memory_overhead_percent: f64,
     reserved_enis: u32,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-enum PreferencePolicy {
-    Respect,
-    Ignore,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-enum MinValuesPolicy {
-    Strict,
-    BestEffort,
 }
 
 impl Settings {

@@ -16,8 +16,8 @@ use super::offerings::LabelSets;
 use super::region::Region;
 use super::settings::Settings;
 use crate::decisions::Decisions;
-use crate::plan::classes::{resolve_classes, start_provider};
-use crate::plan::controller;
+use crate::live::classes::{resolve_classes, start_provider};
+use crate::live::controller;
 
 pub async fn take(kube: Client, decisions: &Decisions, now: Timestamp) -> Result<File> {
     let kubernetes_version = kube.version().await.context("cannot reach the cluster")?;

@@ -8,7 +8,8 @@ use super::Choices;
 use super::report::{NodeRow, Report};
 use super::sheet::Fit::{Close, Full, NoBars, NoPool, NoState, ShortBars, ShortNames};
 use super::sheet::{Column, Sheet};
-use crate::explain::text::{Line, amount, share, span, state, tone_of};
+use crate::view::line::Line;
+use crate::view::words::{amount, share, span, state, tone_of};
 
 pub fn nodes(report: &Report, choices: &Choices) -> Sheet {
     let (rows, now) = (&report.nodes, report.now);

@@ -162,22 +162,3 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let started = Instant::now();
     (work(), started.elapsed())
 }
-
-/// Starts to watch the live cluster, and returns a way to read it as it then is.
-#[cfg(feature = "aws")]
-#[expect(clippy::disallowed_methods, reason = "the time enters here, and is passed on")]
-pub fn follow(source: &crate::source::Source) -> Result<impl FnMut() -> Result<Reading> + Send + use<>> {
-    // The watches run on its worker while the caller is busy.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let (mut mirror, settings, assumed) = runtime.block_on(async {
-        let kube = source.cluster.connect().await?;
-        let controller = crate::plan::controller::configuration(&kube.clone().into()).await;
-        let mirror = crate::mirror::Mirror::start(kube, controller.aws, Timestamp::now()).await?;
-        anyhow::Ok((mirror, controller.engine, controller.assumed))
-    })?;
-    Ok(move || {
-        let mut still = runtime.block_on(mirror.still(Timestamp::now()))?;
-        still.premises.assumed.clone_from(&assumed);
-        Ok(Reading { still, settings: settings.clone(), now: Timestamp::now() })
-    })
-}

@@ -9,7 +9,7 @@ mod feed;
 mod order;
 mod report;
 mod screen;
-mod selector;
+pub mod selector;
 mod sheet;
 mod summary;
 mod terminal;
@@ -27,9 +27,9 @@ use self::order::Order;
 use self::report::Report;
 use self::screen::Screen;
 use crate::decisions::Decisions;
-use crate::explain::text::{self, Line};
-use crate::simulate::output::Output;
+use crate::io::output::Output;
 use crate::source::{Reading, Source};
+use crate::view::line::{self, Line};
 
 /// Unless verbose, this many pending pods are printed.
 const MOST_PENDING: usize = 12;
@@ -76,9 +76,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         let (census, moment) = Census::take(decided(source.read()?));
         let verdicts = Verdicts::of(moment);
         let report = Report::new(&census, Some(&verdicts), &choices, "");
-        let width = text::terminal_width().filter(|_| output.is_screen());
+        let width = line::terminal_width().filter(|_| output.is_screen());
         output.print(&report, |palette, verbose| {
-            text::paint(&page(&report, &choices, width, verbose), palette)
+            line::paint(&page(&report, &choices, width, verbose), palette)
         })?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -88,7 +88,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         #[cfg(feature = "aws")]
         () if source.can_be_followed() => {
             eprintln!("Listing the cluster, and asking AWS for prices");
-            let mut follow = feed::follow(&source)?;
+            let mut follow = crate::live::follow(&source.cluster)?;
             Feed::start(decided(follow()?), move || Some(follow().map(&decided)))
         }
         () => Feed::start(decided(source.read()?), || None),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use kerf_model::Price;
 
 use super::report::NodeRow;
-use crate::explain::text::share;
+use crate::view::words::share;
 
 /// Those that sort by a number, the largest first unless told.
 const NUMBERS: [&str; 5] = ["idle", "price", "saving", "pods", "age"];

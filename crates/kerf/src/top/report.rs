@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kerf_engine::explanation::{Fate, Machine, Outlook, PendingPod, amounts, dollars, dollars_if_known};
-use kerf_engine::nearest;
-use kerf_model::{Price, Resources};
+use kerf_model::{Price, Resources, nearest};
 use kerf_sim::Premises;
 use serde::Serialize;
 

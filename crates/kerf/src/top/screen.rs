@@ -11,8 +11,9 @@ use super::report::Report;
 use super::sheet::Sheet;
 use super::summary::Summary;
 use super::{Choices, columns};
-use crate::explain::text::{Line, sentence, wrap};
 use crate::explain::{Explanation, Subject};
+use crate::view::line::{Line, wrap};
+use crate::view::words::sentence;
 
 const MOST_WARNINGS: usize = 2;
 /// The lines under the table that say in full what becomes of the chosen row.

@@ -6,7 +6,8 @@ use std::ops::{Range, RangeInclusive};
 
 use kerf_sim::text::Tone;
 
-use crate::explain::text::{Line, gauge};
+use crate::view::line::Line;
+use crate::view::words::gauge;
 
 /// On a terminal, one odd name or label may take no more than this from the other columns.
 const WIDEST_COLUMN: usize = 56;

@@ -5,7 +5,8 @@ use kerf_sim::text::{Tone, counted};
 
 use super::Choices;
 use super::report::{Report, Totals};
-use crate::explain::text::{Line, amount, gauge, share, span, wrap};
+use crate::view::line::{Line, wrap};
+use crate::view::words::{amount, gauge, share, span};
 
 const GAP: usize = 3;
 /// Outlooks are always a little behind. From this many seconds on, the summary says so.

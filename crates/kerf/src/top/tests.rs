@@ -163,7 +163,7 @@ snug            m5.xlarge  od  ████ 99% ░░░░  0%    1 0.1920 non
 fn printed_once_it_cuts_nothing_and_lists_the_pending_pods() {
     let ((census, verdicts), choices) = (look(reading(&fleet())), choices(""));
     let lines = page(&Report::new(&census, Some(&verdicts), &choices, ""), &choices, None, false);
-    let text = text::paint(&lines, Palette::default());
+    let text = line::paint(&lines, Palette::default());
     assert_has(
         &text,
         &[HELD, "do-not-disrupt default/report", "default/giant", "lower the request", "catalog of 20"],
@@ -221,7 +221,7 @@ fn no_size_overflows_and_no_name_reaches_the_terminal_as_a_command() {
         for (width, height) in [(0, 0), (1, 1), (2, 9), (20, 3), (47, 12), (80, 24), (133, 50)] {
             let frame = screen.frame(width, height);
             assert!(frame.lines.len() == height && frame.lines.iter().all(|line| line.width() <= width));
-            let text = text::paint(&frame.lines, Palette::default());
+            let text = line::paint(&frame.lines, Palette::default());
             assert!(!text.contains(['\x1b', '\r', '\u{202e}']), "{text}");
         }
     }

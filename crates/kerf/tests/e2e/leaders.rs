@@ -60,6 +60,50 @@ fn a_standby_is_idle_until_the_leader_has_finished_and_exits_when_it_loses_the_l
     });
 }
 
+const REFUSE_PROVIDER_IDS: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: no-provider-id}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [karpenter.sh], apiVersions: [v1], operations: [UPDATE], resources: [nodeclaims/status]}
+  validations: [{expression: '!has(object.status) || !has(object.status.providerID)', message: not just now}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: no-provider-id}
+spec: {policyName: no-provider-id, validationActions: [Deny]}
+";
+
+#[test]
+fn a_leader_that_stops_keeps_its_lease_until_its_launch_is_on_the_claim() {
+    with_bed(Rights::Steering, |bed| {
+        let mut leader = bed.start("kerf", &[])?;
+        bed.cluster.apply(REFUSE_PROVIDER_IDS)?;
+        bed.hold("CreateFleet")?;
+        bed.scale(1)?;
+        bed.wait_until_held()?;
+        let claim = || anyhow::Ok(bed.cluster.list(CLAIMS)?.remove(0));
+        let name = format!("nodeclaim/{}", text(&claim()?["metadata"]["name"]));
+        let patch = r#"--patch={"status": {"providerID": "aws:///zone/i-0"}}"#;
+        let trial =
+            ["patch", name.as_str(), "--subresource=status", "--type=merge", "--dry-run=server", patch];
+        wait_until("the policy to hold", || Ok(bed.cluster.kubectl(&trial).is_err()))?;
+
+        leader.process.signal(Signal::TERM)?;
+        wait_for_log(&leader, "stopping")?;
+        bed.release()?;
+        // The backoff before the fourth is longer than a stop waits when it has nothing to record.
+        wait_until("four refusals", || Ok(leader.process.output()?.matches("not just now").count() >= 4))?;
+        bed.cluster.kubectl(&["delete", "validatingadmissionpolicybinding", "no-provider-id"])?;
+        assert_eq!(leader.process.wait_for_exit()?.code(), Some(0));
+        assert!(claim()?["status"]["providerID"].is_string());
+        assert!(has_logged(&leader, "released the lease")?);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() {
     with_bed(Rights::Steering, |bed| {

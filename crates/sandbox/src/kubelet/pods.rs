@@ -17,6 +17,9 @@ use super::admission::{Rejection, admit, is_sidecar};
 use super::views::View;
 use super::{RETRY_DELAY, done_if_gone, now_in_seconds};
 
+/// The label by which tests written for KWOK's simulated nodes say that a pod's readiness probe fails.
+const UNHEALTHY: (&str, &str) = ("kwok.x-k8s.io/stage", "unhealthy");
+
 /// What the pods of all nodes share.
 pub struct Runtime {
     client: Client,
@@ -129,11 +132,12 @@ impl<'a> Pods<'a> {
             if record.answered_version == pod.resource_version() {
                 return Ok(());
             }
-            let ready = gates_are_open(pod);
+            let healthy = pod.labels().get(UNHEALTHY.0).is_none_or(|stage| stage != UNHEALTHY.1);
+            let ready = healthy && gates_are_open(pod);
             let status = match admission {
                 Ok(_) if phase(pod) == "Running" && has_condition(pod, "Ready") == ready => return Ok(()),
-                Ok(_) if phase(pod) == "Running" => json!({"conditions": readiness(true, ready)}),
-                Ok(address) => running_status(spec, *address, ready),
+                Ok(_) if phase(pod) == "Running" => json!({"conditions": readiness(healthy, ready)}),
+                Ok(address) => running_status(spec, *address, healthy, ready),
                 Err(Rejection { reason, message }) => {
                     json!({"phase": "Failed", "reason": reason, "message": format!("Pod was rejected: {message}")})
                 }
@@ -219,7 +223,7 @@ fn readiness(containers_ready: bool, ready: bool) -> Vec<Value> {
     vec![condition("ContainersReady", containers_ready), condition("Ready", ready)]
 }
 
-fn running_status(spec: &PodSpec, address: Ipv4Addr, ready: bool) -> Value {
+fn running_status(spec: &PodSpec, address: Ipv4Addr, healthy: bool, ready: bool) -> Value {
     let now = now_in_seconds();
     let status = |container: &Container, running: bool| {
         let state = if running {
@@ -227,13 +231,13 @@ fn running_status(spec: &PodSpec, address: Ipv4Addr, ready: bool) -> Value {
         } else {
             json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": now, "finishedAt": now}})
         };
-        json!({"name": container.name, "image": container.image, "imageID": "", "ready": true,
+        json!({"name": container.name, "image": container.image, "imageID": "", "ready": healthy,
                "started": running, "restartCount": 0, "state": state})
     };
     let init: Vec<_> = spec.init_containers.iter().flatten().map(|c| status(c, is_sidecar(c))).collect();
     let containers: Vec<_> = spec.containers.iter().map(|container| status(container, true)).collect();
     let mut conditions = vec![condition("PodReadyToStartContainers", true), condition("Initialized", true)];
-    conditions.extend(readiness(true, ready));
+    conditions.extend(readiness(healthy, ready));
     json!({
         "phase": "Running", "startTime": now, "podIP": address, "podIPs": [{"ip": address}],
         "conditions": conditions, "initContainerStatuses": init, "containerStatuses": containers,

@@ -218,7 +218,7 @@ impl Call {
     }
 }
 
-/// Makes a call as the controller, who is subject to rate limits and a policy.
+/// Makes a call as the account's caller, who is subject to rate limits and a policy.
 fn call<R: Request, T>(
     account: &mut Account,
     method: fn(&mut Account, &R, Timestamp) -> AwsResult<T>,

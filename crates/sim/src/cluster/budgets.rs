@@ -1,7 +1,6 @@
 //! PodDisruptionBudgets, and the eviction API that honours them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use kerf_api::objects::{IntOrPercent, Kind, Object, Phase, PodDisruptionBudget};
 use kerf_engine::KubeError;
@@ -9,7 +8,7 @@ use serde_json::json;
 
 use super::store::Part;
 use super::{Cluster, Key};
-use crate::scheduler::PodId;
+use crate::scheduler::{PodId, ProfileId};
 
 struct Health {
     expected: u32,
@@ -24,20 +23,30 @@ impl Health {
 }
 
 impl Cluster {
-    fn budgets(&self) -> impl Iterator<Item = (&Key, &Arc<PodDisruptionBudget>)> {
-        self.store.of_kind(Kind::PodDisruptionBudget.as_str()).filter_map(|(key, stored)| {
-            match &stored.object {
-                Some(Object::PodDisruptionBudget(budget)) => Some((key, budget)),
-                _ => None,
-            }
-        })
+    fn budget(&self, key: &Key) -> Option<&PodDisruptionBudget> {
+        match self.store.object(key)? {
+            Object::PodDisruptionBudget(budget) => Some(budget.as_ref()),
+            _ => None,
+        }
+    }
+
+    fn budgets_of(&mut self, profile: ProfileId) -> Vec<Key> {
+        if let Some(keys) = self.covering.get(&profile) {
+            return keys.clone();
+        }
+        let shape = &self.scheduler.profile(profile).shape;
+        let selecting = self.store.of_kind(Kind::PodDisruptionBudget.as_str()).filter(|(_, stored)| {
+            matches!(&stored.object, Some(Object::PodDisruptionBudget(budget)) if budget.selects(shape))
+        });
+        let keys: Vec<_> = selecting.map(|(key, _)| key.clone()).collect();
+        self.covering.insert(profile, keys.clone());
+        keys
     }
 
     fn health(&self, budget: &PodDisruptionBudget) -> Health {
-        let profiles =
-            self.pods.by_profile.iter().filter(|(id, _)| budget.selects(&self.scheduler.profile(**id).shape));
         let (mut pods, mut current, mut strays, mut workloads) = (0, 0, 0, BTreeSet::new());
-        for entry in profiles.flat_map(|(_, ids)| ids).map(|&id| &self.pods[id]) {
+        for id in self.selected_pods(&budget.meta.namespace, &budget.selector) {
+            let entry = &self.pods[id];
             pods += 1;
             current += u32::from(entry.pod.ready && entry.pod.meta.deleted.is_none());
             // Pods whose controller was left out of the input stand for it.
@@ -57,11 +66,7 @@ impl Cluster {
     }
 
     pub(super) fn update_budget(&mut self, key: &Key) {
-        let (Some(stored), Some(Object::PodDisruptionBudget(budget))) =
-            (self.store.get(key), self.store.object(key))
-        else {
-            return;
-        };
+        let (Some(stored), Some(budget)) = (self.store.get(key), self.budget(key)) else { return };
         let health = self.health(budget);
         let status = json!({
             "observedGeneration": stored.json["metadata"]["generation"],
@@ -75,25 +80,18 @@ impl Cluster {
 
     pub(super) fn update_stirred_budgets(&mut self) {
         let stirred = std::mem::take(&mut self.stirred);
-        let is_stirred = |budget: &PodDisruptionBudget| {
-            stirred.iter().any(|&profile| budget.selects(&self.scheduler.profile(profile).shape))
-        };
-        let keys: Vec<_> =
-            self.budgets().filter(|(_, budget)| is_stirred(budget)).map(|(key, _)| key.clone()).collect();
+        let keys: BTreeSet<_> = stirred.into_iter().flat_map(|profile| self.budgets_of(profile)).collect();
         keys.iter().for_each(|key| self.update_budget(key));
     }
 
     pub(super) fn evict(&mut self, id: PodId) -> Result<(), KubeError> {
+        let profile = self.pods[id].profile;
+        let keys = self.budgets_of(profile);
         let pod = &self.pods[id].pod;
         let is_covered = pod.is_active() && pod.phase != Phase::Pending;
-        let mut budgets = self
-            .budgets()
-            .map(|(_, budget)| budget)
-            .filter(|budget| is_covered && budget.selects(&pod.shape));
+        let mut budgets = keys.iter().filter(|_| is_covered).filter_map(|key| self.budget(key));
         let refuse = |code, message: &str| Err(KubeError::Refused { code, message: message.into() });
-        let first_two = (budgets.next(), budgets.next());
-        drop(budgets);
-        match first_two {
+        match (budgets.next(), budgets.next()) {
             (Some(_), Some(_)) => return refuse(500, "This pod has more than one PodDisruptionBudget"),
             (Some(budget), None) => {
                 let health = self.health(budget);

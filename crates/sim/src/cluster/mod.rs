@@ -12,6 +12,7 @@ mod lookalikes;
 mod nodes;
 mod pods;
 mod release;
+mod replicas;
 mod requests;
 mod scheduling;
 mod stateful_sets;
@@ -119,6 +120,8 @@ pub(crate) struct Cluster {
     pods: Pods,
     hosts: BTreeMap<SmolStr, Host>,
     workloads: BTreeMap<Key, Workload>,
+    /// What they all ask for.
+    replicas: u64,
     /// Pods of controllers that are not simulated.
     strays: BTreeSet<PodId>,
     /// Where a volume can be made that waits for no pod.
@@ -127,6 +130,7 @@ pub(crate) struct Cluster {
     /// The names of claims, by provider ID.
     claims: BTreeMap<SmolStr, SmolStr>,
     claim_count: usize,
+    removed_claims: Vec<SmolStr>,
     pod_patches_denied: bool,
     /// How long the scheduler pauses after each binding.
     pub bind_interval: SignedDuration,
@@ -140,6 +144,8 @@ pub(crate) struct Cluster {
     timers: BTreeSet<(Timestamp, Work)>,
     /// Profiles of which some pod has changed since budgets were last brought up to date.
     stirred: BTreeSet<ProfileId>,
+    /// The budgets that select each profile, as far as worked out since a budget's spec last changed.
+    covering: BTreeMap<ProfileId, Vec<Key>>,
     watch_events: Vec<WatchEvent>,
     happenings: Vec<Happening>,
 }
@@ -156,11 +162,13 @@ impl Cluster {
             pods: Pods::default(),
             hosts: BTreeMap::new(),
             workloads: BTreeMap::new(),
+            replicas: 0,
             strays: BTreeSet::new(),
             zones: Vec::new(),
             scheduler: Scheduler::new(!seed),
             claims: BTreeMap::new(),
             claim_count: 0,
+            removed_claims: Vec::new(),
             pod_patches_denied: false,
             bind_interval: SignedDuration::ZERO,
             is_scheduler_pausing: false,
@@ -169,6 +177,7 @@ impl Cluster {
             work: BTreeSet::new(),
             timers: BTreeSet::new(),
             stirred: BTreeSet::new(),
+            covering: BTreeMap::new(),
             watch_events: Vec::new(),
             happenings: Vec::new(),
         }

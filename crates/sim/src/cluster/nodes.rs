@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use kerf_api::names::condition::DRIFTED;
-use kerf_api::objects::{Kind, Node, Object};
+use kerf_api::objects::{Kind, Node, Object, Pod};
 use kerf_model::{PodShape, Resources, SmolStr, Taint, TaintEffect, label, taint_key};
 use serde_json::{Map, Value, json};
 
@@ -163,6 +163,16 @@ impl Cluster {
         self.store.get(&Key::global(Kind::NodeClaim, name)).is_some()
     }
 
+    pub fn claim_uid(&self, name: &str) -> Option<SmolStr> {
+        let key = Key::global(Kind::NodeClaim, name);
+        self.json(&key)["metadata"]["uid"].as_str().map(SmolStr::from)
+    }
+
+    /// The names of those removed since the last call.
+    pub fn take_removed_claims(&mut self) -> Vec<SmolStr> {
+        std::mem::take(&mut self.removed_claims)
+    }
+
     pub fn claim_count(&self) -> usize {
         self.claim_count
     }
@@ -172,6 +182,11 @@ impl Cluster {
         claims
             .filter(|it| matches!(it, Object::NodeClaim(claim) if claim.status.conditions.is_true(DRIFTED)))
             .count()
+    }
+
+    /// All that are bound to a node, oldest first.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
+        self.hosts.get(node).into_iter().flat_map(|host| &host.pods).map(|&id| &*self.pods[id].pod)
     }
 
     /// Of the pods that take up room on a node.

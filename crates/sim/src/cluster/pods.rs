@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kerf_api::names::annotation;
 use kerf_api::objects::{DoNotDisrupt, Kind, Object, Phase, Pod};
 use kerf_engine::{KubeError, WatchEvent};
-use kerf_model::SmolStr;
+use kerf_model::{Selector, SmolStr};
 use serde_json::{Value, json};
 
 use super::store::invalid;
@@ -136,6 +136,7 @@ impl Cluster {
             (self.workloads.get_mut(&lineage.workload), self.pods.entries.get_mut(&id))
         {
             workload.pods.insert(id);
+            workload.serving += usize::from(is_serving(&entry.pod));
             workload.pinned.extend(lineage.pinned.clone().map(|node| (node, id)));
             entry.lineage = Some(lineage);
         }
@@ -151,25 +152,27 @@ impl Cluster {
             entry.ready_since = pod.ready.then(|| entry.ready_since.unwrap_or(self.now));
             self.pods.waiting += usize::from(is_waiting(&pod));
             self.pods.waiting -= usize::from(is_waiting(&entry.pod));
-            let has_stopped = is_serving(&entry.pod) && !is_serving(&pod);
+            let (served, serves) = (is_serving(&entry.pod), is_serving(&pod));
             entry.pod = Arc::new(pod);
             self.stirred.insert(entry.profile);
             self.watch_events.push(WatchEvent::Applied(Object::Pod(entry.pod.clone())));
-            if has_stopped {
-                self.note_outage(id);
+            if served != serves {
+                self.count_serving(id, serves);
             }
         }
     }
 
-    /// For a pod that stops serving.
-    fn note_outage(&mut self, id: PodId) {
-        let lineage = self.pods[id].lineage.as_ref();
-        let Some(workload) = lineage.and_then(|lineage| self.workloads.get(&lineage.workload)) else {
-            return;
-        };
-        let mut others = workload.pods.iter().filter(|&&other| other != id);
-        let is_wanted = workload.family == Family::Deployment && workload.replicas > 0;
-        self.outages += usize::from(is_wanted && !others.any(|&other| is_serving(&self.pods[other].pod)));
+    /// For a pod that starts or stops serving.
+    fn count_serving(&mut self, id: PodId, serves: bool) {
+        let Some(lineage) = &self.pods[id].lineage else { return };
+        let Some(workload) = self.workloads.get_mut(&lineage.workload) else { return };
+        if serves {
+            workload.serving += 1;
+        } else {
+            workload.serving -= 1;
+            let is_wanted = workload.family == Family::Deployment && workload.replicas > 0;
+            self.outages += usize::from(is_wanted && workload.serving == 0);
+        }
     }
 
     /// A second deletion can only bring the end closer.
@@ -201,7 +204,7 @@ impl Cluster {
             _ => self.tell_waiting_workload(id),
         }
         if self.pods.entries.get(&id).is_some_and(|entry| is_serving(&entry.pod)) {
-            self.note_outage(id);
+            self.count_serving(id, false);
         }
         self.vacate(id);
         self.scheduler.dequeue(id);
@@ -272,6 +275,12 @@ impl Cluster {
         });
         self.offer(id);
         Ok(())
+    }
+
+    /// In order of profile, then of age.
+    pub(super) fn selected_pods(&self, namespace: &str, selector: &Selector) -> Vec<PodId> {
+        let profiles = self.scheduler.profiles_matching(namespace, selector);
+        profiles.iter().filter_map(|profile| self.pods.by_profile.get(profile)).flatten().copied().collect()
     }
 
     /// Pods in the phase Pending, bound or not, leaving out the same as [`Self::pod_counts`].

@@ -1,7 +1,7 @@
 //! The API as kerf uses it.
 
 use jiff::SignedDuration;
-use kerf_api::objects::{Kind, Object};
+use kerf_api::objects::{Kind, Object, Pod};
 use kerf_engine::{KubeAnswer, KubeError, KubeRequest, KubeResponse, ObjectRef, WatchEvent};
 use serde_json::json;
 
@@ -41,6 +41,10 @@ impl Cluster {
 
     pub fn deny_pod_patches(&mut self, denied: bool) {
         self.pod_patches_denied = denied;
+    }
+
+    pub fn pod(&self, pod: &ObjectRef) -> Option<&Pod> {
+        self.pod_id(pod).ok().map(|id| &*self.pods[id].pod)
     }
 
     /// Whether evicting this pod would move a workload.

@@ -207,6 +207,11 @@ impl Cluster {
             self.work.extend(self.store.departed.contains(owner).then(|| Work::Collect(key.clone())));
         }
 
+        if key.kind == Kind::PodDisruptionBudget.as_str()
+            && self.store.get(&key).is_none_or(|old| old.json["spec"] != json["spec"])
+        {
+            self.covering.clear();
+        }
         let born = self.store.get(&key).map_or(version, |old| old.born);
         self.claim_count += usize::from(born == version && key.kind == Kind::NodeClaim.as_str());
         self.store.objects.insert(key.clone(), Stored { json, object: object.clone(), born });
@@ -230,7 +235,14 @@ impl Cluster {
             let mut meta = object.meta();
             meta.resource_version = self.next_version();
             self.watch_events.push(WatchEvent::Deleted { kind: object.kind(), meta });
-            self.claim_count -= usize::from(object.kind() == Kind::NodeClaim);
+            match object.kind() {
+                Kind::NodeClaim => {
+                    self.claim_count -= 1;
+                    self.removed_claims.push(key.name.clone());
+                }
+                Kind::PodDisruptionBudget => self.covering.clear(),
+                _ => {}
+            }
             self.notify(key, &object);
         }
     }

@@ -1,23 +1,20 @@
-//! What all workloads share: their spec, their revisions, and making and adopting pods.
+//! What all workloads share: their spec, their revisions, and when their controller runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kerf_api::manifest::pod_from_template;
-use kerf_api::names::POD_TEMPLATE_HASH;
-use kerf_api::objects::{IntOrPercent, Owner};
-use kerf_model::{Labels, PodShape, Requirement, Requirements, Selector, SmolStr};
+use kerf_api::objects::IntOrPercent;
+use kerf_model::{Labels, PodShape, Requirement, Requirements, SmolStr};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use smol_str::format_smolstr;
+use serde_json::{Map, Value};
 
 use super::lookalikes::{asks_the_same, was_resized};
-use super::pods::{Draft, Lineage};
+use super::pods::Draft;
 use super::store::{items, text};
 use super::{Cluster, Happening, Key, Work};
 use crate::scheduler::PodId;
 
 /// Several times what Kubernetes supports in one cluster. More is a slip that would exhaust memory.
-const MOST_REPLICAS: u32 = 1_000_000;
+const MOST_REPLICAS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
@@ -83,7 +80,7 @@ struct Expression {
 /// One version of the pod template. For a Deployment it stands for a ReplicaSet.
 pub(super) struct Revision {
     pub name: SmolStr,
-    template: Value,
+    pub template: Value,
     /// Fields of a pod's spec, as admission leaves them, that replace the template's.
     pub admitted: Map<String, Value>,
     pub desired: u32,
@@ -96,13 +93,15 @@ pub(super) struct Workload {
     pub spec: Spec,
     pub replicas: u32,
     pub uid: SmolStr,
-    selector: Requirements,
+    pub selector: Requirements,
     /// Oldest first. The last is the current one.
     pub revisions: Vec<Revision>,
     pub pods: BTreeSet<PodId>,
+    /// How many of them are ready and not on their way out.
+    pub serving: usize,
     /// A DaemonSet's pods, by node.
     pub pinned: BTreeMap<SmolStr, PodId>,
-    next_index: u64,
+    pub next_index: u64,
 }
 
 impl Workload {
@@ -188,9 +187,11 @@ impl Cluster {
             return Err("spec.template.spec.containers: a pod needs at least one".into());
         }
         let replicas = wanted_replicas(family, &spec, &json["status"]);
-        if replicas > MOST_REPLICAS {
+        let before = self.workloads.get(key).map_or(0, |workload| workload.replicas);
+        let total = self.replicas - u64::from(before) + u64::from(replicas);
+        if total > MOST_REPLICAS {
             return Err(format!(
-                "spec.replicas: {replicas} is more than the {MOST_REPLICAS} that can be simulated"
+                "spec.replicas: {replicas} makes {total} pods in all, more than the {MOST_REPLICAS} that can be simulated"
             ));
         }
         let selector = match &spec.selector {
@@ -200,6 +201,7 @@ impl Cluster {
             ),
         };
 
+        self.replicas = total;
         let workload = self.workloads.entry(key.clone()).or_insert_with(|| Workload {
             family,
             spec: Spec::default(),
@@ -208,6 +210,7 @@ impl Cluster {
             selector: Requirements::default(),
             revisions: Vec::new(),
             pods: BTreeSet::new(),
+            serving: 0,
             pinned: BTreeMap::new(),
             next_index: 0,
         });
@@ -222,7 +225,9 @@ impl Cluster {
     }
 
     pub(super) fn remove_workload(&mut self, key: &Key) {
-        for id in self.workloads.remove(key).into_iter().flat_map(|workload| workload.pods) {
+        let Some(workload) = self.workloads.remove(key) else { return };
+        self.replicas -= u64::from(workload.replicas);
+        for id in workload.pods {
             // So that a new workload of the same name does not take them for its own.
             self.pods.entries.entry(id).and_modify(|entry| entry.lineage = None);
             self.delete_pod(id, None);
@@ -268,146 +273,6 @@ impl Cluster {
             .is_some_and(|workload| workload.family == Family::StatefulSet || workload.revisions.len() > 1)
         {
             self.tell_workload(id);
-        }
-    }
-
-    /// The pod of one revision as its controller would submit it, and the selector of its siblings.
-    pub(super) fn pod_json(&self, key: &Key, revision: usize, name: &str) -> (Value, Selector) {
-        let workload = &self.workloads[key];
-        let Revision { name: revision, template, admitted, .. } = &workload.revisions[revision];
-        let mut siblings = workload.selector.clone();
-        let (api_version, kind, owner, labels) = match workload.family {
-            Family::Deployment => {
-                siblings.add(POD_TEMPLATE_HASH, Requirement::one_of([revision.clone()]));
-                (
-                    "apps/v1",
-                    "ReplicaSet",
-                    format_smolstr!("{}-{revision}", key.name),
-                    json!({POD_TEMPLATE_HASH: revision}),
-                )
-            }
-            Family::ReplicaSet => ("apps/v1", "ReplicaSet", key.name.clone(), json!({})),
-            Family::StatefulSet | Family::DaemonSet => (
-                "apps/v1",
-                key.kind.as_str(),
-                key.name.clone(),
-                json!({"controller-revision-hash": revision}),
-            ),
-            Family::Job => {
-                let labels = json!({"job-name": key.name, "batch.kubernetes.io/job-name": key.name});
-                ("batch/v1", "Job", key.name.clone(), labels)
-            }
-        };
-        let owner = json!({"apiVersion": api_version, "kind": kind, "name": owner, "uid": workload.uid, "controller": true});
-        let mut pod = pod_from_template(template, &key.namespace, name);
-        json_patch::merge(&mut pod, &json!({"metadata": {"labels": labels, "ownerReferences": [owner]}}));
-        admitted.iter().for_each(|(field, value)| pod["spec"][field] = value.clone());
-        let spreads = !matches!(workload.family, Family::DaemonSet | Family::Job);
-        (pod, if spreads { Selector::Matching(siblings) } else { Selector::Nothing })
-    }
-
-    /// Makes one pod named `<workload>-<index>`.
-    pub(super) fn create_replica(
-        &mut self,
-        key: &Key,
-        revision: usize,
-        pinned: Option<SmolStr>,
-    ) -> Result<(), String> {
-        let Some(workload) = self.workloads.get_mut(key) else { return Ok(()) };
-        let name = loop {
-            let name = format_smolstr!("{}-{}", key.name, workload.next_index);
-            workload.next_index += 1;
-            if self.pods.find(&key.namespace, &name).is_none() {
-                break name;
-            }
-        };
-        let Revision { name: revision_name, template, draft, .. } = &workload.revisions[revision];
-        let lineage = Some(Lineage { workload: key.clone(), revision: revision_name.clone(), pinned });
-        // The claims of ephemeral volumes are named after their pod.
-        let has_own_volumes =
-            items(&template["spec"]["volumes"]).iter().any(|volume| volume["ephemeral"].is_object());
-        match draft.clone().filter(|_| !has_own_volumes) {
-            Some(mut draft) => {
-                draft.pod.meta.name = name;
-                self.create_pod(draft, lineage);
-            }
-            None => {
-                let (json, siblings) = self.pod_json(key, revision, &name);
-                let draft = self.draft_for(key, revision, json.clone(), siblings)?;
-                self.create_with_volumes(draft, &json, lineage)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Admits a revision's pod, and keeps it for the replicas to come.
-    pub(super) fn draft_for(
-        &mut self,
-        key: &Key,
-        revision: usize,
-        mut json: Value,
-        siblings: Selector,
-    ) -> Result<Draft, String> {
-        if self.workloads[key].family == Family::DaemonSet {
-            super::daemons::add_tolerations(&mut json);
-        }
-        let draft = self.draft(json, siblings)?;
-        self.workloads
-            .entry(key.clone())
-            .and_modify(|workload| workload.revisions[revision].draft = Some(draft.clone()));
-        Ok(draft)
-    }
-
-    pub(super) fn create_with_volumes(
-        &mut self,
-        mut draft: Draft,
-        json: &Value,
-        lineage: Option<Lineage>,
-    ) -> Result<(), String> {
-        if draft.pod.meta.uid.is_empty() {
-            draft.pod.meta.uid = self.new_uid();
-        }
-        self.create_ephemeral_claims(&draft.pod, &json["spec"])?;
-        self.create_pod(draft, lineage);
-        Ok(())
-    }
-
-    /// Counts the pods that were given beside a workload as its own, so that it makes only those missing.
-    pub(super) fn adopt(&mut self, key: &Key) {
-        let Some(workload) = self.workloads.get(key) else { return };
-        let is_owner = |owner: Option<&Owner>| match (workload.family, owner) {
-            (Family::DaemonSet, None) => false,
-            (_, None) => !workload.selector.is_empty(),
-            (Family::Deployment, Some(owner)) if owner.kind == "ReplicaSet" => {
-                !self.workloads.contains_key(&Key::new("ReplicaSet", &key.namespace, &owner.name))
-            }
-            (_, Some(owner)) => owner.kind == key.kind && owner.name == key.name,
-        };
-        let profiles = self.pods.by_profile.iter().filter(|(profile, _)| {
-            let shape = &self.scheduler.profile(**profile).shape;
-            shape.namespace == key.namespace && workload.selector.matches(&shape.labels)
-        });
-        let mut ids: Vec<_> = profiles.flat_map(|(_, ids)| ids).copied().collect();
-        ids.retain(|&id| self.pods[id].lineage.is_none() && is_owner(self.pods[id].pod.owner.as_ref()));
-
-        // New pods must carry the hash of those that they join, for `matchLabelKeys` to count them together.
-        let newest = ids.iter().map(|&id| &self.pods[id].pod).max_by_key(|pod| pod.meta.created);
-        let hash = newest.and_then(|pod| {
-            pod.shape.labels.get(POD_TEMPLATE_HASH).or(pod.shape.labels.get("controller-revision-hash"))
-        });
-        let (is_daemon, current) = (workload.family == Family::DaemonSet, workload.current());
-        let revision = hash.unwrap_or(&workload.revisions[current].name).clone();
-        self.workloads
-            .entry(key.clone())
-            .and_modify(|workload| workload.revisions[current].name = revision.clone());
-        for id in ids {
-            let pinned = self.pods[id].pod.node_name.clone().filter(|_| is_daemon);
-            if is_daemon && pinned.is_none() {
-                // The controller makes it again, for the node that it was meant for.
-                self.remove_pod(id);
-            } else {
-                self.enrol(id, Lineage { workload: key.clone(), revision: revision.clone(), pinned });
-            }
         }
     }
 }

@@ -8,7 +8,7 @@ mod steps;
 
 use jiff::Timestamp;
 use kerf_engine::{FeatureGates, Settings};
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub(crate) use self::changes::{Chance, Change, Flakiness, NodeCondition, NodeSize, Reservation, Shift};
 pub(crate) use self::expect::{Bound, Expectation};
@@ -84,14 +84,16 @@ pub(crate) struct ScenarioSettings {
     pub stop_delay: Option<Span>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-enum MinValuesPolicy {
+/// `--min-values-policy`, as scenarios and snapshots write it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MinValuesPolicy {
     Strict,
     BestEffort,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-enum PreferencePolicy {
+/// `--preference-policy`, as scenarios and snapshots write it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PreferencePolicy {
     Respect,
     Ignore,
 }

@@ -1,6 +1,6 @@
 //! How many pods of each profile are on each node, so that topology rules never walk over pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kerf_model::{PodShape, Selector, SmolStr};
@@ -49,6 +49,8 @@ pub(super) struct Census {
     ids: BTreeMap<Arc<Profile>, ProfileId>,
     by_label: BTreeMap<(SmolStr, SmolStr), Vec<ProfileId>>,
     with_affinity: Vec<ProfileId>,
+    /// Those of all required rules.
+    pub topology_keys: BTreeSet<SmolStr>,
 }
 
 impl Census {
@@ -61,6 +63,9 @@ impl Census {
         for (key, value) in &shape.labels {
             self.by_label.entry((key.clone(), value.clone())).or_default().push(id);
         }
+        let terms = shape.affinity.iter().chain(&shape.anti_affinity).map(|term| &term.topology_key);
+        self.topology_keys
+            .extend(shape.spreads.iter().map(|spread| &spread.topology_key).chain(terms).cloned());
         let required = shape.affinity.len() + shape.anti_affinity.len();
         if required + shape.preferred_affinity.len() + shape.preferred_anti_affinity.len() > 0 {
             self.with_affinity.push(id);
@@ -85,8 +90,8 @@ impl Census {
         }
     }
 
-    /// Those whose labels match, in any namespace.
-    pub fn matching(&self, selector: &Selector) -> Vec<&Population> {
+    /// All profiles that the selector may match, going by the rarest label that it requires.
+    pub fn candidates(&self, selector: &Selector) -> Vec<ProfileId> {
         let Selector::Matching(requirements) = selector else { return Vec::new() };
         let listed = requirements.iter().filter(|(_, requirement)| !requirement.admits(None));
         let shortest = listed
@@ -95,12 +100,18 @@ impl Census {
                 Some(requirement.listed()?.iter().filter_map(with_value).collect::<Vec<_>>())
             })
             .min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
-        let mut found: Vec<_> = match shortest {
-            Some(lists) => lists.into_iter().flatten().map(|id| &self.populations[id.0]).collect(),
-            None => self.populations.iter().collect(),
-        };
-        found.retain(|found| !found.by_node.is_empty() && selector.matches(&found.profile.shape.labels));
-        found
+        match shortest {
+            Some(lists) => lists.into_iter().flatten().copied().collect(),
+            None => (0..self.populations.len()).map(ProfileId).collect(),
+        }
+    }
+
+    /// Those whose labels match, in any namespace.
+    pub fn matching(&self, selector: &Selector) -> Vec<&Population> {
+        (self.candidates(selector).into_iter())
+            .map(|id| &self.populations[id.0])
+            .filter(|found| !found.by_node.is_empty() && selector.matches(&found.profile.shape.labels))
+            .collect()
     }
 
     /// Those with any term of pod affinity or anti-affinity.

@@ -4,23 +4,27 @@
 //! spoiled here too.
 
 mod census;
+mod news;
 mod node;
 mod queue;
 mod score;
+mod shortlist;
 #[cfg(test)]
 mod tests;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kerf_model::{Labels, NodeTerm, SmolStr};
+use kerf_model::{Labels, NodeTerm, Selector, SmolStr};
 
 use self::census::Census;
 pub(crate) use self::census::{Profile, ProfileId};
+use self::news::News;
 use self::node::Node;
 pub(crate) use self::node::NodeView;
 use self::queue::{Obstacle, Queue};
-use self::topology::Topology;
+use self::shortlist::Shortlists;
+use self::topology::{Members, Topology};
 
 /// Rises in the order of creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,14 +72,15 @@ pub(crate) enum Verdict {
 pub(crate) struct Scheduler {
     nodes: BTreeMap<NodeId, Node>,
     ids: BTreeMap<SmolStr, NodeId>,
+    domains: Members,
     next_id: NodeId,
     namespaces: BTreeMap<SmolStr, Labels>,
     census: Census,
     queue: Queue,
+    shortlists: Shortlists,
     /// Nodes that may have become fit for a waiting pod.
     opened: BTreeSet<NodeId>,
-    /// Whether any count that topology rules read may have changed.
-    topology_changed: bool,
+    news: News,
     /// Where the next search starts, so that sampling reaches every node in turn.
     cursor: NodeId,
     rng: fastrand::Rng,
@@ -86,12 +91,14 @@ impl Scheduler {
         Self {
             nodes: BTreeMap::new(),
             ids: BTreeMap::new(),
+            domains: Members::new(),
             next_id: NodeId::default(),
             namespaces: BTreeMap::new(),
             census: Census::default(),
             queue: Queue::default(),
+            shortlists: Shortlists::default(),
             opened: BTreeSet::new(),
-            topology_changed: false,
+            news: News::default(),
             cursor: NodeId::default(),
             rng: fastrand::Rng::with_seed(seed),
         }
@@ -105,9 +112,20 @@ impl Scheduler {
         self.census.profile(id)
     }
 
+    /// Oldest first, with or without pods.
+    pub fn profiles_matching(&self, namespace: &str, selector: &Selector) -> Vec<ProfileId> {
+        let mut ids = self.census.candidates(selector);
+        ids.retain(|&id| {
+            let shape = &self.census.profile(id).shape;
+            shape.namespace == namespace && selector.matches(&shape.labels)
+        });
+        ids.sort_unstable();
+        ids
+    }
+
     pub fn set_namespace(&mut self, name: SmolStr, labels: Labels) {
         self.namespaces.insert(name, labels);
-        self.topology_changed = true;
+        self.news.concerns_all = true;
     }
 
     pub fn set_node(&mut self, view: NodeView) {
@@ -115,16 +133,26 @@ impl Scheduler {
             self.next_id.0 += 1;
             self.next_id
         });
-        if self.nodes.entry(id).or_default().update(view) {
+        let node = self.nodes.entry(id).or_default();
+        self.shortlists.change_taints(id, &node.view.taints, &view.taints);
+        if node.view.labels != view.labels {
+            self.news.note_labels(&node.view.labels, &view.labels, &self.census.topology_keys);
+            topology::relabel(&mut self.domains, id, &node.view.labels, &view.labels);
+        }
+        if node.update(view) {
+            self.shortlists.open(id);
             self.opened.insert(id);
-            self.topology_changed = true;
+            self.news.of_nodes = true;
         }
     }
 
     pub fn remove_node(&mut self, name: &str) {
         if let Some(id) = self.ids.remove(name) {
-            self.nodes.remove(&id);
-            self.topology_changed = true;
+            let node = self.nodes.remove(&id).unwrap_or_default();
+            self.shortlists.change_taints(id, &node.view.taints, &[]);
+            self.shortlists.forget(id);
+            topology::relabel(&mut self.domains, id, &node.view.labels, &Labels::new());
+            self.news.concerns_all = true;
         }
     }
 
@@ -142,42 +170,45 @@ impl Scheduler {
     pub fn seat(&mut self, node: &str, profile: ProfileId, mounts: Vec<Mount>) -> Option<Seat> {
         let id = *self.ids.get(node)?;
         self.nodes.get_mut(&id)?.add(self.census.profile(profile), &mounts);
-        self.census.count(profile, id, 1, 1);
-        self.topology_changed = true;
+        self.count(profile, id, 1, 1);
         Some(Seat { node: id, profile, mounts, terminating: false })
     }
 
     /// A terminating pod keeps its room, but no longer counts for topology spread.
     pub fn mark_terminating(&mut self, seat: &mut Seat) {
         if !std::mem::replace(&mut seat.terminating, true) {
-            self.census.count(seat.profile, seat.node, 0, -1);
-            self.topology_changed = true;
+            self.count(seat.profile, seat.node, 0, -1);
         }
     }
 
     /// The new profile must differ from the old in its labels alone.
     pub fn relabel(&mut self, seat: &mut Seat, profile: ProfileId) {
         let staying = i64::from(!seat.terminating);
-        self.census.count(seat.profile, seat.node, -1, -staying);
-        self.census.count(profile, seat.node, 1, staying);
-        (seat.profile, self.topology_changed) = (profile, true);
+        self.count(seat.profile, seat.node, -1, -staying);
+        self.count(profile, seat.node, 1, staying);
+        seat.profile = profile;
     }
 
     pub fn unseat(&mut self, mut seat: Seat) {
         self.mark_terminating(&mut seat);
-        self.census.count(seat.profile, seat.node, -1, 0);
-        self.topology_changed = true;
+        self.count(seat.profile, seat.node, -1, 0);
         if let Some(node) = self.nodes.get_mut(&seat.node) {
             node.remove(self.census.profile(seat.profile), &seat.mounts);
+            self.shortlists.open(seat.node);
             self.opened.insert(seat.node);
         }
+    }
+
+    fn count(&mut self, profile: ProfileId, node: NodeId, all: i64, staying: i64) {
+        self.census.count(profile, node, all, staying);
+        self.news.recounted.insert(profile);
     }
 
     /// Tries the next pod. `None` once no waiting pod has a new chance.
     pub fn next(&mut self) -> Option<Verdict> {
         // Each binding changes the topology, so that alone wakes pods only when the others have had
         // their turn.
-        if !self.opened.is_empty() || (self.topology_changed && self.queue.is_idle()) {
+        if !self.opened.is_empty() || (!self.news.is_empty() && self.queue.is_idle()) {
             self.wake();
         }
         let (pod, applicant) = self.queue.first()?;
@@ -193,22 +224,34 @@ impl Scheduler {
     fn wake(&mut self) {
         let opened = std::mem::take(&mut self.opened);
         let opened: Vec<&Node> = opened.iter().filter_map(|id| self.nodes.get(id)).collect();
-        self.topology_changed = false;
+        let (news, mut concerned) = (std::mem::take(&mut self.news), BTreeMap::new());
         self.queue.wake(|applicant, obstacle| {
             let shape = &self.census.profile(applicant.profile).shape;
-            obstacle == Obstacle::Topology || opened.iter().any(|node| node.accepts(shape, applicant))
+            obstacle == Obstacle::Topology
+                && *concerned.entry(applicant.profile).or_insert_with(|| news.concerns(shape, &self.census))
+                || opened.iter().any(|node| node.accepts(shape, applicant))
         });
     }
 
     fn choose(&mut self, applicant: &Applicant) -> Result<SmolStr, Obstacle> {
         let profile = self.census.profile(applicant.profile);
-        let topology =
-            Topology { nodes: &self.nodes, census: &self.census, namespaces: &self.namespaces, profile };
-        let candidates: Box<dyn Iterator<Item = (&NodeId, &Node)>> = match &applicant.pinned {
-            Some(name) => {
+        let topology = Topology {
+            nodes: &self.nodes,
+            domains: &self.domains,
+            census: &self.census,
+            namespaces: &self.namespaces,
+            profile,
+        };
+        let shortlist = self.shortlists.candidates(applicant, &profile.shape, &self.nodes);
+        let candidates: Box<dyn Iterator<Item = (&NodeId, &Node)>> = match (&applicant.pinned, &shortlist) {
+            (Some(name), _) => {
                 Box::new(self.ids.get(name).and_then(|id| self.nodes.get_key_value(id)).into_iter())
             }
-            None => Box::new(self.nodes.range(self.cursor..).chain(self.nodes.range(..self.cursor))),
+            (None, Some(ids)) => {
+                let ids = ids.range(self.cursor..).chain(ids.range(..self.cursor));
+                Box::new(ids.filter_map(|id| topology.nodes.get_key_value(id)))
+            }
+            (None, None) => Box::new(self.nodes.range(self.cursor..).chain(self.nodes.range(..self.cursor))),
         };
 
         let wanted = nodes_to_score(self.nodes.len());
@@ -222,6 +265,9 @@ impl Scheduler {
                     break;
                 }
             }
+        }
+        if applicant.pinned.is_none() {
+            self.shortlists.note_search(applicant.profile, feasible.len() < wanted);
         }
 
         match feasible[..] {

@@ -75,7 +75,7 @@ impl Queue {
         })
     }
 
-    pub fn wake(&mut self, has_chance: impl Fn(&Applicant, Obstacle) -> bool) {
+    pub fn wake(&mut self, mut has_chance: impl FnMut(&Applicant, Obstacle) -> bool) {
         for (applicant, class) in &mut self.classes {
             if class.parked.take_if(|obstacle| has_chance(applicant, *obstacle)).is_some() {
                 self.heads.extend(class.head());

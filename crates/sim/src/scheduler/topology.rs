@@ -11,9 +11,25 @@ use super::{NodeId, Profile};
 /// The cluster as seen by one pod.
 pub(super) struct Topology<'a> {
     pub nodes: &'a BTreeMap<NodeId, Node>,
+    pub domains: &'a Members,
     pub census: &'a Census,
     pub namespaces: &'a BTreeMap<SmolStr, Labels>,
     pub profile: &'a Profile,
+}
+
+/// Nodes, by the key and value of each label.
+pub(super) type Members = BTreeMap<SmolStr, BTreeMap<SmolStr, BTreeSet<NodeId>>>;
+
+pub(super) fn relabel(members: &mut Members, node: NodeId, old: &Labels, new: &Labels) {
+    for (key, value) in old.iter().filter(|&(key, value)| new.get(key) != Some(value)) {
+        let values = members.entry(key.clone()).or_default();
+        if values.get_mut(value).is_some_and(|nodes| nodes.remove(&node) && nodes.is_empty()) {
+            values.remove(value);
+        }
+    }
+    for (key, value) in new.iter().filter(|&(key, value)| old.get(key) != Some(value)) {
+        members.entry(key.clone()).or_default().entry(value.clone()).or_default().insert(node);
+    }
 }
 
 /// Values of labels, by key.
@@ -71,12 +87,13 @@ impl<'a> Topology<'a> {
     fn spread(&self, spread: &'a TopologySpread, all: &[&TopologySpread]) -> Spread<'a> {
         let key = spread.topology_key.as_str();
         let mut counts = self.spread_counts(spread, all);
-        for node in self.nodes.values() {
-            if let Some(value) = node.view.labels.get(key)
-                && !counts.contains_key(value.as_str())
-                && self.is_eligible(node, spread, all)
+        for (value, nodes) in self.domains.get(key).into_iter().flatten() {
+            if !counts.contains_key(value.as_str())
+                && nodes.iter().any(|id| self.is_eligible(&self.nodes[id], spread, all))
             {
                 counts.insert(value, 0);
+                // The least count is now zero, however many domains there are.
+                break;
             }
         }
         let enough_domains = counts.len() >= spread.min_domains as usize;

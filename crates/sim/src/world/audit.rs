@@ -1,5 +1,7 @@
-//! Holds each removal against the cluster as it really is, by code that shares nothing with kerf's.
+//! Holds each removal against the cluster as it really is, by code that shares nothing with the solver or the
+//! controllers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -48,8 +50,10 @@ impl World {
     pub(super) fn audit_request(&mut self, request: &KubeRequest) {
         let Some(audit) = &self.audit else { return };
         let finding = match request {
-            KubeRequest::Evict { pod } => (all!(self, Pod).iter())
-                .any(|it| it.meta.uid == pod.uid && is_protected(it))
+            KubeRequest::Evict { pod } => self
+                .cluster
+                .pod(pod)
+                .is_some_and(is_protected)
                 .then(|| format!("{pod} was evicted, though it is protected")),
             KubeRequest::Delete { object, .. } if object.kind == Kind::NodeClaim => {
                 let is_calm = audit.last_upset.is_none_or(|time| time + BLIND_SPOT < self.now);
@@ -72,7 +76,7 @@ impl World {
     }
 
     fn fault_in_removal(&self, uid: &str, is_calm: bool) -> Option<String> {
-        let (claims, nodes, pods) = (all!(self, NodeClaim), all!(self, Node), all!(self, Pod));
+        let (claims, nodes) = (all!(self, NodeClaim), all!(self, Node));
         let claim = claims.iter().find(|it| it.uid() == uid && it.deleted().is_none() && is_voluntary(it))?;
         let node = nodes.iter().find(|node| node.provider_id.as_deref() == claim.provider_id())?;
         // A claim that was already chosen may go for another reason.
@@ -81,7 +85,9 @@ impl World {
         if !is_calm || has_expired || !node.is_ready() {
             return None;
         }
-        let moving = Vec::from_iter(on(&pods, node).filter(|pod| pod.is_active() && !pod.is_daemon()));
+        let moving = Vec::from_iter(
+            self.cluster.pods_on(&node.meta.name).filter(|pod| pod.is_active() && !pod.is_daemon()),
+        );
         // With a grace period, protection only delays a drain.
         if let Some(pod) = moving
             .iter()
@@ -108,11 +114,12 @@ impl World {
             return Some(format!("{draining} draining nodes use up its pool's budget"));
         }
 
+        let leaving_ids = BTreeSet::from_iter(leaving.iter().map(|it| it.provider_id()));
         let stays = |other: &&Arc<Node>| {
-            let is_leaving = leaving.iter().any(|it| it.provider_id() == other.provider_id.as_deref());
+            let is_leaving = leaving_ids.contains(&other.provider_id.as_deref());
             other.meta.name != node.meta.name && other.is_ready() && !is_leaving
         };
-        let rooms = Vec::from_iter(nodes.iter().filter(stays).map(|other| (other, self.room(other, &pods))));
+        let rooms = Vec::from_iter(nodes.iter().filter(stays).map(|other| (other, self.room(other))));
         let fits = |pod: &Pod| {
             rooms.iter().any(|(other, room)| {
                 pod.shape.selects_node(&other.meta.name, &other.labels)
@@ -128,15 +135,11 @@ impl World {
     }
 
     /// What is left beside the pods that kerf must know of.
-    fn room(&self, node: &Node, pods: &[Arc<Pod>]) -> Resources {
+    fn room(&self, node: &Node) -> Resources {
         let mut room = node.allocatable.clone();
         let is_known =
             |pod: &&Pod| pod.is_active() && pod.start_time.is_some_and(|time| time + BLIND_SPOT < self.now);
-        on(pods, node).filter(is_known).for_each(|pod| room -= &pod.shape.requests);
+        self.cluster.pods_on(&node.meta.name).filter(is_known).for_each(|pod| room -= &pod.shape.requests);
         room
     }
-}
-
-fn on<'a>(pods: &'a [Arc<Pod>], node: &'a Node) -> impl Iterator<Item = &'a Pod> {
-    pods.iter().map(|pod| &**pod).filter(|pod| pod.node_name.as_ref() == Some(&node.meta.name))
 }

@@ -6,11 +6,12 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kerf_api::Kind;
 use kerf_api::names::annotation::NODE_CLASS_HASH;
+use kerf_aws::ProviderId;
+use kerf_aws::names::tag;
 use kerf_fake_aws::{Interruption, MachineEvent, MachineState};
 use kerf_model::{Price, SmolStr, label, resource};
 
 use super::World;
-use crate::cloud::CLAIM_TAG;
 use crate::cluster::{Cluster, Key};
 use crate::scenario::NodeSize;
 use crate::snapshot::RealSizes;
@@ -30,18 +31,26 @@ pub(super) struct Machines {
     kubelets: BTreeMap<String, Node>,
     /// The instances that a step terminated, rather than kerf.
     pub sabotaged: BTreeSet<String>,
-    claims_served: BTreeSet<SmolStr>,
-    /// The claims that may have outlived their instances, with those instances' prices.
-    lingering: Vec<(SmolStr, Price)>,
+    /// By name, which a later claim may draw again: the UID of the last claim to get an instance.
+    claims_served: BTreeMap<SmolStr, Option<SmolStr>>,
+    /// The claims that have outlived their instances, with those instances' prices.
+    lingering: BTreeMap<SmolStr, Price>,
+    /// The sum of those prices.
+    lingering_price: Price,
     /// What they would have cost meanwhile.
     pub lingering_dollars: f64,
 }
 
 impl Machines {
-    pub fn pass_time(&mut self, seconds: f64, cluster: &Cluster) {
-        self.lingering.retain(|(claim, _)| cluster.has_claim(claim));
-        let price: Price = self.lingering.iter().map(|(_, price)| *price).sum();
-        self.lingering_dollars += price.dollars_per_hour() * seconds / 3600.0;
+    pub fn pass_time(&mut self, seconds: f64, cluster: &mut Cluster) {
+        for claim in cluster.take_removed_claims() {
+            if !cluster.has_claim(&claim)
+                && let Some(price) = self.lingering.remove(&claim)
+            {
+                self.lingering_price = self.lingering_price - price;
+            }
+        }
+        self.lingering_dollars += self.lingering_price.dollars_per_hour() * seconds / 3600.0;
     }
 
     /// Capacity stays as it is, unless it would be less than what is allocatable.
@@ -136,8 +145,8 @@ impl World {
 
     pub(super) fn restart_kubelet(&mut self, claim: &Key) -> Result<(), String> {
         let json = self.cluster.json(claim);
-        let instance_id = json["status"]["providerID"].as_str().and_then(|id| id.rsplit('/').next());
-        let node = instance_id.and_then(|id| self.machines.kubelets.get(id));
+        let provider_id = json["status"]["providerID"].as_str().and_then(ProviderId::parse);
+        let node = provider_id.and_then(|id| self.machines.kubelets.get(id.instance));
         let node =
             node.ok_or_else(|| format!("{claim} has no running machine that booted in this simulation"))?;
         let key = Key {
@@ -154,11 +163,11 @@ impl World {
         // A claim may have an instance before it shows one.
         let tagged = || {
             let mut instances = account.machines().iter().map(|machine| &machine.instance);
-            let own =
-                instances.find(|instance| instance.tags.get(CLAIM_TAG).is_some_and(|name| *name == key.name));
+            let own = instances
+                .find(|instance| instance.tags.get(tag::NODE_CLAIM).is_some_and(|name| *name == key.name));
             Some(own?.instance_id.clone())
         };
-        let id = provider_id.and_then(|id| id.rsplit('/').next()).map(str::to_owned).or_else(tagged);
+        let id = provider_id.and_then(ProviderId::parse).map(|id| id.instance.to_owned()).or_else(tagged);
         let id = id.ok_or_else(|| format!("{key} has no instance yet"))?;
         account.interrupt(&id, interruption, self.now).map_err(|error| format!("{key}: {error}"))?;
         if matches!(
@@ -175,7 +184,9 @@ impl World {
         self.totals.launches += 1;
         self.last_action = self.now;
         self.timeline.note(Tone::Good, "launch", format!("{name}: {offer}"));
-        if !self.machines.claims_served.insert(name.clone()) {
+        let uid = self.cluster.claim_uid(&name);
+        let earlier = self.machines.claims_served.insert(name.clone(), uid.clone());
+        if earlier.is_some_and(|earlier| uid.is_none() || uid == earlier) {
             self.timeline.fail(format!("claim {name} got a second instance"));
         }
         if self.machines.to_doom > 0 {
@@ -186,7 +197,10 @@ impl World {
 
     fn shutting_down(&mut self, instance_id: &str) {
         let Facts { name, node, price, .. } = self.facts(instance_id);
-        self.machines.lingering.push((name.clone(), price));
+        if self.cluster.has_claim(&name) {
+            *self.machines.lingering.entry(name.clone()).or_default() += price;
+            self.machines.lingering_price += price;
+        }
         self.machines.kubelets.remove(instance_id);
         let undrained = node.map_or(0, |node| self.cluster.shut_down(&node));
         self.totals.terminations += 1;
@@ -208,7 +222,13 @@ impl World {
         };
         let (instance, node) = (&machine.instance, machine.node_name.as_deref().ok());
         Facts {
-            name: instance.tags.get(CLAIM_TAG).map(String::as_str).or(node).unwrap_or(instance_id).into(),
+            name: instance
+                .tags
+                .get(tag::NODE_CLAIM)
+                .map(String::as_str)
+                .or(node)
+                .unwrap_or(instance_id)
+                .into(),
             node: node.map(SmolStr::new),
             offer: format!(
                 "{} in {}, {}, {}",

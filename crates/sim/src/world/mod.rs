@@ -196,7 +196,7 @@ impl World {
         }
         self.historian.iter_mut().for_each(|historian| historian.history.pass_time(seconds));
         self.totals.pending_pod_seconds += self.cluster.waiting_pods() as f64 * seconds;
-        self.machines.pass_time(seconds, &self.cluster);
+        self.machines.pass_time(seconds, &mut self.cluster);
         self.now = now;
         self.cluster.set_time(now);
         self.cloud.set_time(now);

@@ -87,6 +87,15 @@ impl Simulation {
         self.world.reading()
     }
 
+    /// Ends the simulation, and returns by how much `heap` falls when kerf, the last thing left, goes too.
+    pub fn weigh_controller(mut self, heap: impl Fn() -> usize) -> usize {
+        let (process, _account) = (self.world.process.take(), self.world.cloud.clone());
+        drop(self);
+        let with_kerf = heap();
+        drop(process);
+        with_kerf - heap()
+    }
+
     /// Of all the steps so far.
     pub fn record(&self) -> Record {
         let world = &self.world;

@@ -11,7 +11,7 @@ use super::{Candidate, Move, Obstacle, Survey};
 /// fewer, it would walk down to the pool that is cheapest because it is interrupted most.
 const SPOT_TYPES: usize = 15;
 
-fn nanos(price: Price) -> f64 {
+pub fn nanos(price: Price) -> f64 {
     price.nanos_per_hour() as f64
 }
 

@@ -6,13 +6,12 @@
 
 use std::collections::BTreeMap;
 
-use kerf_model::Price;
-
+use super::bargain::{self, nanos};
 use super::fill::{MANNERS, Manner};
 use super::sketch::{Atlas, Set, Sketch, members_of};
 use super::stage::Stage;
 use super::tariff::Quote;
-use super::{Advice, Candidate, Obstacle, bargain, trial};
+use super::{Advice, Candidate, Obstacle, trial};
 use crate::scene::Scene;
 
 /// A fleet of up to this many candidates is one neighbourhood. A larger is cut into ones of two thirds that.
@@ -55,10 +54,6 @@ pub fn save(stage: &Stage) -> Advice {
     advice
 }
 
-fn nanos(price: Price) -> f64 {
-    price.nanos_per_hour() as f64
-}
-
 /// The candidates in neighbourhoods, each with its most wasteful first.
 fn neighbourhoods(atlas: &Atlas, advice: &mut Advice) -> Vec<Vec<usize>> {
     let survey = atlas.stage.survey;
@@ -75,7 +70,8 @@ fn neighbourhoods(atlas: &Atlas, advice: &mut Advice) -> Vec<Vec<usize>> {
                 ranked.push(((needed + nanos(candidate.toll)) / nanos(candidate.price).max(1.0), index))
             }
             Err(pod) => {
-                let refused = atlas.scene.unplannable.iter().find(|refused| refused.pods.contains(&pod));
+                let refused =
+                    atlas.scene.unplannable.iter().find(|refused| refused.pods.binary_search(&pod).is_ok());
                 let obstacle = |refused: &crate::Refused| {
                     (
                         index,

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use super::stage::Stage;
 use super::tariff::Tariff;
+use crate::census::Place;
 use crate::dimensions::fits;
 use crate::ledger::Ledger;
 use crate::scene::Scene;
-use crate::topology::{Place, Rule};
+use crate::topology::Rule;
 
 /// A set of a sketch's members, one bit each.
 pub type Set = u64;
@@ -35,12 +36,10 @@ pub struct Atlas<'a> {
 impl<'a> Atlas<'a> {
     pub fn new(stage: &'a Stage<'a>, scene: &'a Scene<'a>) -> Self {
         let mut class_of = vec![None; scene.problem.pods.len()];
-        let mut demand = vec![0.0; scene.catalog.dimensions.len()];
         for (index, class) in scene.classes.iter().enumerate() {
             class.pods.iter().for_each(|&pod| class_of[pod] = Some(index));
-            let amounts = demand.iter_mut().zip(&class.requests);
-            amounts.for_each(|(total, &amount)| *total += amount as f64 * class.pods.len() as f64);
         }
+        let demand = scene.demand();
         let rooms: Vec<_> = Ledger::new(scene).hosts.into_iter().map(|host| host.room).collect();
         let weight = |(dimension, &demand): (usize, &f64)| {
             let candidates = stage.survey.candidates.iter();

@@ -237,11 +237,7 @@ fn kinds(scene: &Scene, masks: &[Bits]) -> Vec<Kind> {
 
 /// A price for one of each dimension, at which no kind's room is worth more than it costs.
 fn rates(scene: &Scene, kinds: &[Kind]) -> Vec<f64> {
-    let mut demand = vec![0.0; scene.catalog.dimensions.len()];
-    for class in &scene.classes {
-        let amounts = demand.iter_mut().zip(&class.requests);
-        amounts.for_each(|(total, &amount)| *total += amount as f64 * class.pods.len() as f64);
-    }
+    let demand = scene.demand();
     let room = |kind: &Kind, dimension: usize| scene.catalog.room(kind.offer)[dimension] as f64;
     let rate =
         |dimension| kinds.iter().map(|kind| kind.cost / room(kind, dimension)).fold(f64::MAX, f64::min);

@@ -3,6 +3,7 @@
 
 mod balance;
 mod bottleneck;
+mod cover;
 mod exact;
 mod fleet;
 mod greedy;
@@ -13,6 +14,7 @@ mod relaxation;
 mod repair;
 mod scatter;
 mod search;
+mod shortlist;
 pub(crate) mod simplex;
 mod trade;
 mod vector;

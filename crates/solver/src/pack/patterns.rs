@@ -169,7 +169,7 @@ impl Patterns {
             knapsack::best(instance, kind, &counts, &self.values, rate, branches, work).1
         };
         // Proving a round figure takes far fewer branches than finding the best filling.
-        let mut rate = best_rate(instance, &self.worths) * 1.002;
+        let mut rate = instance.best_rate(&self.worths) * 1.002;
         let mut ceilings: Vec<f64> =
             (0..kinds.len()).map(|kind| ceiling(kind, rate, branches / 4 / kinds.len(), &mut 0)).collect();
         // The worst kind alone sets the bound, so it gets the branches. Where it cannot be held to
@@ -194,12 +194,6 @@ impl Patterns {
 
 /// Farley's bound: the value of all pods over the most value that a dollar can hold.
 fn farley(instance: &Instance, values: &[f64], worths: &[f64]) -> f64 {
-    let total: f64 =
-        instance.pieces.iter().zip(values).map(|(piece, value)| value * f64::from(piece.count)).sum();
-    let rate = best_rate(instance, worths);
-    if rate > 0.0 { total / rate } else { 0.0 }
-}
-
-fn best_rate(instance: &Instance, worths: &[f64]) -> f64 {
-    instance.kinds.iter().zip(worths).map(|(kind, worth)| worth / kind.cost).fold(0.0, f64::max)
+    let rate = instance.best_rate(worths);
+    if rate > 0.0 { instance.total_value(values) / rate } else { 0.0 }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet as Bits;
 
+use super::cover::Cover;
 use super::instance::{Instance, Kind, Piece};
 use super::simplex::Covering;
 use super::vector::{LANES, Vector, lanes};
@@ -148,10 +149,7 @@ impl Relaxation {
     /// Adds the row of these pod values, which becomes the only priced one. `worths` holds the most
     /// that each kind is known to hold, which is no proof: the result guides a search and no more.
     pub fn sharpen(&mut self, instance: &Instance, values: &[f64], worths: &[f64]) {
-        let demand: f64 =
-            instance.pieces.iter().zip(values).map(|(piece, value)| value * f64::from(piece.count)).sum();
-        let rate =
-            instance.kinds.iter().zip(worths).map(|(kind, worth)| worth / kind.cost).fold(0.0, f64::max);
+        let (demand, rate) = (instance.total_value(values), instance.best_rate(worths));
         if rate == 0.0 || demand / rate <= self.bound {
             return;
         }
@@ -246,65 +244,6 @@ impl Relaxation {
                 .iter()
                 .map(|(&account, each)| each * catalog.accounts[account].balance as f64)
                 .sum::<f64>()
-    }
-}
-
-/// A search for the cheapest whole nodes that meet some needs.
-pub struct Cover<'r> {
-    relaxation: &'r Relaxation,
-    /// Each kind that could take part with its cost and its waste, dearest first.
-    kinds: Vec<(usize, f64, f64)>,
-    path: Vec<usize>,
-    steps_left: usize,
-    /// The cost to beat.
-    ceiling: f64,
-    pub best: Option<Vec<usize>>,
-}
-
-impl<'r> Cover<'r> {
-    pub fn new(relaxation: &'r Relaxation, instance: &Instance, ceiling: f64, steps: usize) -> Self {
-        let kinds = instance.kinds.iter().enumerate().rev();
-        let kinds = kinds
-            .map(|(index, kind)| (index, kind.cost, kind.cost - relaxation.worth(relaxation.supply(index))));
-        Self { relaxation, kinds: kinds.collect(), path: Vec::new(), steps_left: steps, ceiling, best: None }
-    }
-
-    pub fn run(&mut self, needs: &[f64]) {
-        let gap = self.ceiling - self.relaxation.worth(needs);
-        self.kinds.retain(|&(_, _, waste)| waste < gap);
-        self.extend(needs, 0.0, 0);
-    }
-
-    fn extend(&mut self, needs: &[f64], spent: f64, from: usize) {
-        const MAX_DEPTH: usize = 200;
-        if needs.iter().all(|&need| need <= ROUNDING) {
-            (self.ceiling, self.best) = (spent, Some(self.path.clone()));
-            return;
-        } else if self.path.len() == MAX_DEPTH {
-            self.steps_left = 0;
-        }
-        let least = spent + self.relaxation.worth(needs);
-        let mut rest = needs.to_vec();
-        for position in from..self.kinds.len() {
-            let (kind, cost, waste) = self.kinds[position];
-            if self.steps_left == 0 {
-                return;
-            }
-            self.steps_left -= 1;
-            let to_beat = self.ceiling * (1.0 - ROUNDING);
-            if least + waste >= to_beat || spent + cost >= to_beat {
-                continue;
-            }
-            self.steps_left = self.steps_left.saturating_sub(needs.len() / 4);
-            rest.copy_from_slice(needs);
-            self.relaxation.provide(&mut rest, kind, 1.0);
-            let helps = needs.iter().zip(&rest).any(|(&need, &rest)| need > ROUNDING && rest < need);
-            if helps && spent + cost + self.relaxation.worth(&rest) < to_beat {
-                self.path.push(kind);
-                self.extend(&rest, spent + cost, position);
-                self.path.pop();
-            }
-        }
     }
 }
 

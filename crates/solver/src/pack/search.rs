@@ -6,11 +6,12 @@ mod leap;
 use fastrand::Rng;
 
 use super::balance;
+use super::cover::Cover;
 use super::fleet::{Bin, Fleet};
 use super::greedy::{self, Aim};
 use super::instance::{Instance, NODE_TIE_BREAK};
 use super::patterns::{self, Patterns};
-use super::relaxation::{Cover, ROUNDING, Relaxation};
+use super::relaxation::{ROUNDING, Relaxation};
 use super::repair::{self, Effort};
 
 /// A fleet this near to the bound is not worth more effort.

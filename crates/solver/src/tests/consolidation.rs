@@ -17,7 +17,9 @@ fn fleet(on_sale: &[&str], nodes: &[(&str, &[(&PodShape, u32)])]) -> Survey {
         let known = types(&[name]).remove(0);
         let mut node = node(&format!("n{index}"), ZONES[index % 3], 0, pods);
         node.room = known.allocatable.clone();
-        pods.iter().for_each(|(shape, count)| node.room -= &shape.requests.times((*count).into()));
+        for &(shape, count) in pods {
+            (0..count).for_each(|_| node.room -= &shape.requests);
+        }
         let candidate = Candidate {
             pool: Some(0),
             capacity: known.capacity,

@@ -202,7 +202,8 @@ fn a_pool_that_the_pod_selects_but_does_not_tolerate_is_the_nearest() {
 fn a_label_that_no_node_gets_is_left_off_the_claim() {
     // The API server refuses a claim that names this key, and with it the node of every pod on it.
     let legacy = "karpenter.sh/provisioner-name";
-    let absent = [legacy, RESERVATION].map(|key| (key, kerf_model::Requirement::does_not_exist()));
+    let does_not_exist = Requirement::new(Operator::DoesNotExist, None::<&str>).unwrap();
+    let absent = [legacy, RESERVATION].map(|key| (key, does_not_exist.clone()));
     let shy = PodShape { node_terms: vec![node_term(absent.into_iter().collect())], ..pod("web", 100) };
     let problem = problem(&["m5"], &[(&shy, 1)]);
     assert_eq!(required(&problem, legacy), ["open"]);

@@ -47,7 +47,14 @@ pub(super) fn first(image: &str, mut witnesses: Vec<Witness>, now: Timestamp) ->
     witnesses.sort_by_key(|witness| Reverse(witness.joined));
     let Witness { capacity, allocatable, joined } = least(&witnesses)?;
     let image = image.to_owned();
-    let mut size = Size { image, capacity, allocatable, since: joined, seen: whole(now), confirmed: false };
+    let mut size = Size {
+        image,
+        capacity,
+        allocatable,
+        since: joined,
+        seen: kerf_api::whole_seconds(now),
+        confirmed: false,
+    };
     bear_out(&mut size, &witnesses, now);
     Some(size)
 }
@@ -62,7 +69,7 @@ pub(super) fn revise(size: &mut Size, mut witnesses: Vec<Witness>, now: Timestam
             found.allocatable.lower_to(&size.allocatable);
         }
         if !are_alike(&found.allocatable, &size.allocatable) {
-            (size.since, size.seen, size.confirmed) = (found.joined, whole(now), false);
+            (size.since, size.seen, size.confirmed) = (found.joined, kerf_api::whole_seconds(now), false);
         }
         (size.capacity, size.allocatable) = (found.capacity, found.allocatable);
     }
@@ -87,19 +94,15 @@ fn bear_out(size: &mut Size, witnesses: &[Witness], now: Timestamp) {
     let alike: Vec<_> = witnesses.iter().filter(|it| are_alike(&it.allocatable, &size.allocatable)).collect();
     size.confirmed |= alike.len() > 1 || alike.iter().any(|witness| witness.joined > size.since);
     if !alike.is_empty() && now >= after(size.seen, SEEN_INTERVAL) {
-        size.seen = whole(now);
+        size.seen = kerf_api::whole_seconds(now);
     }
 }
 
-fn are_alike(one: &Resources, other: &Resources) -> bool {
+pub(super) fn are_alike(one: &Resources, other: &Resources) -> bool {
     one.iter().chain(other.iter()).all(|(name, _)| {
         let (one, other) = (one.get(name), other.get(name));
         (one - other).abs() <= one.max(other) / ALIKE
     })
-}
-
-fn whole(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 #[cfg(test)]

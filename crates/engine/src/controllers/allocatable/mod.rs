@@ -60,12 +60,12 @@ pub(super) fn route(change: &Change, cx: &mut Context) {
     let planned = cx.shared.instance_types(class).and_then(|types| type_of(claim, types));
     let Some((node, planned)) = cx.store.node_of(claim).zip(planned) else { return };
     let [found, planned] = [&node.allocatable, &planned.allocatable].map(Size::learnable);
-    if found != planned {
-        if !planned.fits_in(&found) {
-            cx.shared.allocatable.surprised.entry(class.into()).or_insert(cx.now);
-        }
-        review(class, cx);
+    if !planned.fits_in(&found) {
+        cx.shared.allocatable.surprised.entry(class.into()).or_insert(cx.now);
+    } else if evidence::are_alike(&planned, &found) {
+        return;
     }
+    review(class, cx);
 }
 
 /// Has the class's Nodes gone through at once.

@@ -32,9 +32,13 @@ pub(in crate::controllers) fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
 }
 
 /// Whether a state proves that an instance, launched no later than `launched_by`, is gone.
-pub(in crate::controllers) fn is_gone(state: InstanceState, launched_by: Timestamp, now: Timestamp) -> bool {
+pub(in crate::controllers) fn is_gone(
+    state: InstanceState,
+    launched_by: Timestamp,
+    asked: Timestamp,
+) -> bool {
     state == InstanceState::Terminated
-        || state == InstanceState::NotFound && now >= after(launched_by, VISIBILITY_DELAY)
+        || state == InstanceState::NotFound && asked >= after(launched_by, VISIBILITY_DELAY)
 }
 
 impl Memory {
@@ -104,7 +108,7 @@ impl Memory {
         match cx.cloud_answer() {
             Some(CloudAnswer::State(state)) => {
                 let launched_by = self.instance(claim).map_or(cx.now, |(_, time)| time);
-                self.finalize.instance_gone = is_gone(*state, launched_by, cx.now);
+                self.finalize.instance_gone = is_gone(*state, launched_by, cx.asked);
                 self.finalize.is_shutting_down = *state == InstanceState::Terminating;
                 self.finalize.next_call = Some(cx.now + termination::POLL_INTERVAL);
             }
@@ -113,7 +117,7 @@ impl Memory {
                     self.finalize.found = Some((instance.provider_id.clone(), instance.launched_at))
                 }
                 None => {
-                    self.launch.unsure_at.take_if(|time| cx.now >= *time + VISIBILITY_DELAY);
+                    self.launch.unsure_at.take_if(|time| cx.asked >= *time + VISIBILITY_DELAY);
                     self.finalize.next_call = Some(cx.now + termination::POLL_INTERVAL);
                 }
             },

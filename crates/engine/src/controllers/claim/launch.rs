@@ -17,14 +17,18 @@ use serde_json::json;
 
 use super::{LAUNCH_TIMEOUT, Memory, VISIBILITY_DELAY};
 use crate::contract::{CloudAnswer, CloudError, CloudRequest, Event, LaunchOutcome, Launched, Report};
+use crate::controllers::LIFECYCLE_CONTROLLER;
 use crate::controllers::{Context, Key, Step, nodes, writes};
 use crate::store::reference;
+use crate::time::Backoff;
 
 /// Absent for the first attempt, number 0.
 pub(super) const ATTEMPT: &str = "kerf.dev/launch-attempt";
 /// What is left to a claim whose time ran out while no kerf was running, or while it waited its turn.
 const RECOVERY_TIME: SignedDuration = SignedDuration::from_mins(1);
 const MAX_MESSAGE_BYTES: usize = 300;
+
+const BACKOFF: Backoff = Backoff { first: SignedDuration::from_secs(1), most: SignedDuration::from_mins(1) };
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -51,9 +55,8 @@ impl Progress {
         }
     }
 
-    /// Waits a second, then twice as long each time, up to a minute.
     fn retry_later(&mut self, error: CloudError, now: Timestamp) {
-        self.retry_at = Some(now + SignedDuration::from_secs((1 << self.failures.min(6)).min(60)));
+        self.retry_at = Some(now + BACKOFF.after(self.failures));
         self.failures += 1;
         self.error = Some(error);
     }
@@ -84,7 +87,7 @@ impl Memory {
             }
             Some(Ok(CloudAnswer::Launch(LaunchOutcome::Failed(error)))) => {
                 let (object, message) = (Some(reference(claim)), error.message.clone());
-                cx.report(Report::Failure { controller: "nodeclaim.lifecycle", object, message });
+                cx.report(Report::Failure { controller: LIFECYCLE_CONTROLLER, object, message });
                 progress.spent = Some(attempt);
                 progress.retry_later(error, cx.now);
             }

@@ -18,6 +18,7 @@ pub(super) use self::finalize::{deadline, is_gone};
 pub(super) use self::upkeep::settles_at;
 use super::{Context, Step, nodes, pool, writes};
 use crate::contract::{CloudAnswer, CloudRequest, Report};
+use crate::store::Store;
 
 /// How long a cloud may take to show a new instance. Until then, "not found" proves nothing.
 pub(super) const VISIBILITY_DELAY: SignedDuration = SignedDuration::from_mins(2);
@@ -38,6 +39,15 @@ struct Memory {
 }
 
 impl Claims {
+    pub fn has_unrecorded_launches(&self, store: &Store) -> bool {
+        self.0.iter().any(|(name, memory)| {
+            memory.launch.launched.is_some()
+                && store
+                    .claim(name)
+                    .is_some_and(|claim| claim.provider_id().is_none() && !store.is_deleting(claim))
+        })
+    }
+
     pub fn reconcile(&mut self, name: &SmolStr, cx: &mut Context) -> Step {
         let Some(claim) = cx.store.claim(name) else {
             self.0.remove(name);

@@ -11,7 +11,7 @@ use kerf_model::{label, taint_key};
 use serde_json::json;
 
 use super::{LAUNCH_TIMEOUT, Memory, REGISTRATION_TIMEOUT, launched_by};
-use crate::contract::{Event, KubeError, Report};
+use crate::contract::{Event, Report};
 use crate::controllers::{Context, Step, disruption, nodes, pool, provisioning, steering, writes};
 use crate::store::reference;
 use crate::time::after;
@@ -34,8 +34,8 @@ impl Memory {
         // An instance that was launched late, after an outage, gets as long to boot as any other.
         let boot_time = REGISTRATION_TIMEOUT - LAUNCH_TIMEOUT;
         let timeout = (claim.created() + REGISTRATION_TIMEOUT).max(after(launched_by(claim), boot_time));
-        if let Some(Err(KubeError::Refused { code: 400..429, message })) =
-            cx.kube_response().filter(|_| cx.now >= timeout)
+        if let Some(Err(error)) = cx.kube_response().filter(|_| cx.now >= timeout)
+            && let Some(message) = error.rejection()
         {
             let message = format!("its Node could not be registered within 15 minutes: {message}");
             return self.time_out(claim, "registration_timeout", &message, cx);

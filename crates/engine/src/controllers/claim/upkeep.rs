@@ -19,7 +19,7 @@ pub(super) fn reconcile(claim: &NodeClaim, cx: &mut Context) -> Step {
     let stamped = claim.status.last_pod_event_time;
     let unstamped = (cx.shared.last_pod_event.get(&node.meta.name))
         .filter(|time| stamped.is_none_or(|stamped| time.as_second() > stamped.as_second()))
-        .and_then(|time| Timestamp::from_second(time.as_second()).ok());
+        .map(|&time| kerf_api::whole_seconds(time));
     let stamp_at = unstamped.map(|_| stamped.map_or(cx.now, |stamped| after(stamped, STAMP_INTERVAL)));
     let settles_at = settles_at(claim, cx.store, cx.shared);
     let wait = Step::wait_for(stamp_at.into_iter().chain(settles_at).filter(|&time| cx.now < time));

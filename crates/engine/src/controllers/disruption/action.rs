@@ -1,6 +1,6 @@
 //! An action: some nodes that are to go, and the replacements that are launched for them.
 //!
-//! Its nodes keep working while they wait, under a taint that only discourages new pods. They use no
+//! Its nodes keep working while they wait, under a taint that discourages or bars new pods. They use no
 //! budget until a wave takes them.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -222,6 +222,8 @@ fn review_sources(id: u64, cx: &mut Context) {
             Err(blocker) if !blocker.is_passing() => {
                 drop_source(&claim.name().into(), &blocker.to_string(), cx)
             }
+            // Its taint follows its budget's schedule.
+            _ if reason == DisruptionReason::Drifted => cx.wake(Key::Remove(claim.name().into())),
             _ => {}
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kerf_api::DisruptionReason::{self, Drifted, Empty, Underutilized};
 use kerf_api::names::condition::DRIFTED;
+use kerf_api::objects::Pod;
 use kerf_api::{NodeClaim, NodePool};
 use kerf_model::SmolStr;
 
@@ -62,7 +63,7 @@ impl<'a> Assessment<'a> {
             })
             .collect();
         standings.sort_by_cached_key(|Standing { claim, drift, .. }| {
-            let pods = store.node_of(claim).into_iter().flat_map(|node| store.pods_on(&node.meta.name));
+            let pods = store.pods_of(claim);
             let has_pods = candidate::check_vacant(pods.map(|pod| &**pod)).is_err();
             let since = claim.status.conditions.get(DRIFTED).map(|drifted| drifted.last_transition_time);
             drift.as_ref().map_or((true, false, None), |_| (false, has_pods, Some((since, claim.created()))))
@@ -112,10 +113,16 @@ impl<'a> Assessment<'a> {
         verdicts.flatten().filter_map(|verdict| verdict.as_ref().err())
     }
 
-    pub fn may_change_by_itself(&self) -> bool {
-        use Blocker::{Budget, PodDoNotDisrupt, Resting, Terminating};
-        self.blockers().any(|blocker| {
-            matches!(blocker, Budget(_) | PodDoNotDisrupt { .. } | Resting { .. } | Terminating { .. })
+    pub fn may_change_by_itself(&self, store: &Store) -> bool {
+        let mut budgets = store.pools().flat_map(|pool| &pool.spec.disruption.budgets);
+        let has_schedules = budgets.any(|budget| budget.schedule.is_some());
+        self.blockers().any(|blocker| match blocker {
+            Blocker::Budget(_) => has_schedules,
+            Blocker::PodDoNotDisrupt { pod } => {
+                store.find::<Pod>(pod).is_some_and(|pod| pod.protected_until() != Some(Timestamp::MAX))
+            }
+            Blocker::Resting { .. } | Blocker::Terminating { .. } => true,
+            _ => false,
         })
     }
 
@@ -128,7 +135,7 @@ impl<'a> Assessment<'a> {
         }
         let mut events = 0;
         for Standing { claim, drift, saving } in &self.standings {
-            let pods = cx.store.node_of(claim).into_iter().flat_map(|node| cx.store.pods_on(&node.meta.name));
+            let pods = cx.store.pods_of(claim);
             let message = match (drift, saving) {
                 (Some(Err(blocker)), _) if blocker.is_protection() => {
                     format!("The node is due for replacement, but {blocker}")

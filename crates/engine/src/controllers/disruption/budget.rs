@@ -249,4 +249,46 @@ mod tests {
             assert_eq!(found, opening.map(time), "{:?}", pool.spec.disruption.budgets);
         }
     }
+
+    /// Its removal has backed out after a delete that timed out, and the watch has yet to show that it landed.
+    #[test]
+    fn a_claim_uses_the_budget_for_as_long_as_it_is_marked_as_chosen() {
+        use kerf_api::objects::Object;
+        use serde_json::json;
+
+        let pool: NodePool = NodePool {
+            metadata: serde_json::from_value(json!({"name": "a"})).unwrap(),
+            ..NodePool::default()
+        };
+        let node = json!({
+            "metadata": {"name": "node", "labels": {"karpenter.sh/initialized": "true"}},
+            "spec": {"providerID": "aws:///z/i-1"},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        let mut claim: NodeClaim = serde_json::from_value(json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodeClaim",
+            "metadata": {"name": "claim", "labels": {"karpenter.sh/nodepool": "a"}},
+            "spec": {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "a"}, "requirements": []},
+            "status": {"providerID": "aws:///z/i-1"},
+        }))
+        .unwrap();
+        let use_with = |claim: &NodeClaim| {
+            let mut store = Store::default();
+            store.handle_watch(crate::WatchEvent::Applied(
+                Object::from_value(kerf_api::Kind::Node, &node).unwrap(),
+            ));
+            store.handle_watch(crate::WatchEvent::Applied(Object::NodeClaim(claim.clone().into())));
+            budget_use(&pool, &store, &Shared::new(Timestamp::UNIX_EPOCH))
+        };
+        assert_eq!(use_with(&claim), (1, 0));
+        claim.set_condition(
+            DISRUPTION_REASON,
+            kerf_api::ConditionStatus::True,
+            "Empty",
+            "",
+            Timestamp::UNIX_EPOCH,
+        );
+        assert_eq!(use_with(&claim), (1, 1));
+    }
 }

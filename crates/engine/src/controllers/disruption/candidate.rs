@@ -8,7 +8,7 @@ use kerf_api::names::condition::DRIFTED;
 use kerf_api::objects::{Kind, Node, Pod};
 use kerf_api::{ConsolidationPolicy, DisruptionReason, NodeClaim, NodePool};
 
-use super::{Blocker, tolls};
+use super::Blocker;
 use crate::controllers::{Shared, buffer, claim, expiry, nodes, pods, provisioning, steering, surge};
 use crate::store::{Name, Store};
 
@@ -19,7 +19,7 @@ pub(super) fn is_outdated(claim: &NodeClaim, store: &Store, now: Timestamp) -> b
 
 /// The reason for which the claim would go, if it could.
 pub(super) fn reason(claim: &NodeClaim, store: &Store, shared: &Shared, now: Timestamp) -> DisruptionReason {
-    let pods = store.node_of(claim).into_iter().flat_map(|node| store.pods_on(&node.meta.name));
+    let pods = store.pods_of(claim);
     if is_outdated(claim, store, now) {
         DisruptionReason::Drifted
     } else if check_vacant(pods.map(|pod| &**pod)).is_ok()
@@ -49,7 +49,7 @@ pub(super) fn check<'a>(
         DisruptionReason::Empty => check_vacant(pods())?,
         // Karpenter counts a node as empty if evicting its pods costs nothing.
         DisruptionReason::Underutilized if only_when_empty => {
-            check_vacant(pods().filter(|pod| tolls::pod_cost(pod) > 0.0))?;
+            check_vacant(pods().filter(|pod| pods::eviction_cost(pod) > 0.0))?;
         }
         _ => {}
     }

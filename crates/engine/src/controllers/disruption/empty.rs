@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::DisruptionReason::Empty;
-use kerf_api::NodeClaim;
+use kerf_api::{Kind, NodeClaim};
 use kerf_model::{SmolStr, label};
 
 use super::{BLOCKED_INTERVAL, Blocker, Removal, budget, candidate, is_being_replaced, tell};
@@ -17,6 +17,8 @@ use crate::store::Store;
 const CONFIRMATION: SignedDuration = SignedDuration::from_secs(10);
 /// The fleet is looked over no more often than this, however much changes.
 const SCAN_INTERVAL: SignedDuration = SignedDuration::from_secs(2);
+/// A fleet of thousands waits longer, so that scans take a constant share of the time.
+const SCAN_INTERVAL_PER_NODE: SignedDuration = SignedDuration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Empties {
@@ -31,8 +33,9 @@ pub(super) struct Empties {
 impl Empties {
     /// Returns when to be called again.
     pub fn scan(&mut self, cx: &mut Context) -> Option<Timestamp> {
-        let after_change =
-            self.has_changed.then(|| self.last_scan.map_or(cx.now, |last| last + SCAN_INTERVAL));
+        let interval =
+            SCAN_INTERVAL.max(SCAN_INTERVAL_PER_NODE * cx.store.count(Kind::NodeClaim).min(10_000) as i32);
+        let after_change = self.has_changed.then(|| self.last_scan.map_or(cx.now, |last| last + interval));
         let due = after_change.into_iter().chain(self.next_scan).min();
         if due.is_none_or(|due| cx.now < due) {
             return due;

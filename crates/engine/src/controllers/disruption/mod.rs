@@ -5,7 +5,7 @@
 //!  who may go                      launches   checks   taints, looks again, deletes
 //! ```
 //!
-//! An empty node goes straight to its removal. All of this lives in memory alone, and a taint or gate
+//! An empty node goes straight to its removal. Actions and waves live in memory alone, and a taint or gate
 //! that no process is using is lifted: so a kerf that dies here is undone by the next.
 
 mod action;
@@ -14,6 +14,7 @@ mod berths;
 mod blocker;
 mod budget;
 mod candidate;
+mod discard;
 mod empty;
 mod fading;
 pub(super) mod holds;
@@ -155,7 +156,7 @@ impl Disruption {
         let is_known = (self.surveyed.as_ref())
             .is_some_and(|(known, time)| *known == candidates && cx.now < *time + RESURVEY_INTERVAL);
         self.pace.was_restless = cx.shared.trend.is_restless(cx.store, cx.now);
-        let wait = if self.pace.was_restless || assessment.may_change_by_itself() {
+        let wait = if self.pace.was_restless || assessment.may_change_by_itself(cx.store) {
             BLOCKED_INTERVAL
         } else {
             RESURVEY_INTERVAL

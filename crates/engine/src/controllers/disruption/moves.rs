@@ -3,17 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_api::objects::Pod;
+use kerf_api::DisruptionReason;
+use kerf_api::objects::{Node, Pod};
 use kerf_model::{ShapeDigest, SmolStr};
 
 use super::Blocker;
 use super::action::Action;
 use super::regret::Regrets;
+use crate::controllers::steering;
 use crate::store::Store;
+use crate::time::Backoff;
 
 /// How long a node is left alone after its first failed move. Each further failure quadruples it.
-const FIRST_REST: SignedDuration = SignedDuration::from_secs(15);
-const LONGEST_REST: SignedDuration = SignedDuration::from_hours(24);
+const REST: Backoff = Backoff { first: SignedDuration::from_secs(15), most: SignedDuration::from_hours(24) };
 /// The same for a node that the solver could not empty, which has cost nothing.
 const PASS_OVER: SignedDuration = SignedDuration::from_mins(1);
 /// Failures are forgotten this long after a rest.
@@ -29,6 +31,8 @@ pub(crate) struct Moves {
     pub(super) last_drain: Timestamp,
     /// The nodes that the wave under way sends pods to, or keeps them off.
     pub landings: BTreeMap<SmolStr, Landing>,
+    /// The Nodes that it sends pods to, those without a claim too, but for any that only tolerant pods could enter.
+    pub(super) destinations: BTreeSet<SmolStr>,
     /// Nodes that the last survey would remove next.
     pub later: BTreeSet<SmolStr>,
     /// Nodes that new pods should avoid, so that they empty by themselves.
@@ -61,21 +65,30 @@ struct Rest {
 impl Moves {
     /// Whether it waits for its turn to be drained.
     pub fn is_source(&self, claim: &str) -> bool {
-        self.actions.iter().any(|action| action.sources.iter().any(|source| source == claim))
+        self.action_of(claim).is_some()
+    }
+
+    pub fn replaces_for_drift(&self, claim: &str) -> bool {
+        self.action_of(claim).is_some_and(|action| action.reason == DisruptionReason::Drifted)
+    }
+
+    fn action_of(&self, claim: &str) -> Option<&Action> {
+        self.actions.iter().find(|action| action.sources.iter().any(|source| source == claim))
     }
 
     /// Whether it is a source, and its action has a place for each of these pods.
     pub(super) fn has_planned_for<'a>(&self, claim: &str, mut pods: impl Iterator<Item = &'a Pod>) -> bool {
-        let action = self.actions.iter().find(|action| action.sources.iter().any(|source| source == claim));
-        action.is_some_and(|action| pods.all(|pod| action.destinations.contains_key(&pod.meta.uid)))
+        self.action_of(claim)
+            .is_some_and(|action| pods.all(|pod| action.destinations.contains_key(&pod.meta.uid)))
     }
 
-    /// Whether the nodes that the wave under way sends pods to are all still there.
+    /// Whether the nodes that the wave under way sends pods to can all still take them.
     pub(super) fn are_destinations_up(&self, store: &Store) -> bool {
-        self.landings.iter().filter(|(_, landing)| !landing.pods.is_empty()).all(|(name, _)| {
+        let mut claims = self.landings.iter().filter(|(_, landing)| !landing.pods.is_empty());
+        claims.all(|(name, _)| {
             let claim = store.claim(name).filter(|claim| !store.is_leaving(claim));
             claim.and_then(|claim| store.node_of(claim)).is_some_and(|node| node.is_ready())
-        })
+        }) && self.destinations.iter().all(|name| is_open(name, store))
     }
 
     /// Whether an action means to send pods to it.
@@ -97,7 +110,7 @@ impl Moves {
 
     pub(super) fn back_off(&mut self, claim: &SmolStr, why: String, now: Timestamp) {
         let failures = self.rests.get(claim).map_or(0, |rest| rest.failures);
-        let until = now + (FIRST_REST * (1 << (2 * failures.min(8)))).min(LONGEST_REST);
+        let until = now + REST.after(2 * failures);
         self.rests.insert(claim.clone(), Rest { until, why, failures: failures + 1 });
     }
 
@@ -117,4 +130,10 @@ impl Moves {
         self.settled.retain(|claim| store.claim(claim).is_some());
         self.duds.retain(|pool, _| store.pool(pool).is_some());
     }
+}
+
+pub(super) fn is_open(node: &str, store: &Store) -> bool {
+    store.get::<Node>(node).is_some_and(|node| {
+        node.is_ready() && (!node.unschedulable || steering::is_cordoned(node)) && !store.is_deleting(node)
+    })
 }

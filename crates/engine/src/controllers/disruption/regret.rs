@@ -3,18 +3,18 @@
 //! That happens when kube-scheduler knows a rule that kerf does not, or is not steered. The nodes of
 //! the next try would be new ones, so it is the pool that must back off.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_model::{ShapeDigest, SmolStr};
 
 use super::Blocker;
+use crate::time::Backoff;
 
 /// A launch this soon after a drain began is put down to it.
 const BLAME: SignedDuration = SignedDuration::from_secs(90);
 /// The pause after a first regret. Each further one in a row quadruples it.
-const FIRST_PAUSE: SignedDuration = SignedDuration::from_mins(1);
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
+const PAUSE: Backoff = Backoff { first: SignedDuration::from_mins(1), most: SignedDuration::from_hours(24) };
 
 /// By pool.
 #[derive(Default)]
@@ -22,8 +22,8 @@ pub(crate) struct Regrets(BTreeMap<SmolStr, Record>);
 
 #[derive(Default)]
 struct Record {
-    /// What the pool's recent drains moved, and when the last began.
-    moved: Option<(BTreeSet<ShapeDigest>, Timestamp)>,
+    /// What the pool's recent drains moved, each with when the last of them began.
+    moved: BTreeMap<ShapeDigest, Timestamp>,
     in_a_row: u32,
     paused_until: Timestamp,
 }
@@ -36,23 +36,20 @@ impl Regrets {
         now: Timestamp,
     ) {
         let record = self.0.entry(pool.into()).or_default();
-        if record.moved.take_if(|(_, time)| *time + BLAME <= now).is_some() {
+        if record.moved.values().max().is_some_and(|&last| last + BLAME <= now) {
             record.in_a_row = 0;
         }
-        let (moved, time) = record.moved.get_or_insert_default();
-        moved.extend(shapes);
-        *time = now;
+        record.moved.retain(|_, time| now < *time + BLAME);
+        record.moved.extend(shapes.map(|shape| (shape, now)));
     }
 
     /// `shapes` are those of all pods that one provisioning pass has launched for.
     pub fn note_launches(&mut self, shapes: impl Iterator<Item = ShapeDigest> + Clone, now: Timestamp) {
         for record in self.0.values_mut() {
-            let is_to_blame = |(moved, time): &mut (BTreeSet<_>, Timestamp)| {
-                now < *time + BLAME && shapes.clone().all(|shape| moved.contains(&shape))
-            };
-            if record.moved.take_if(is_to_blame).is_some() {
-                record.paused_until =
-                    now + (FIRST_PAUSE * (1 << (2 * record.in_a_row.min(8)))).min(LONGEST_PAUSE);
+            let was_moved = |shape| record.moved.get(&shape).is_some_and(|&time| now < time + BLAME);
+            if shapes.clone().next().is_some() && shapes.clone().all(was_moved) {
+                record.moved.clear();
+                record.paused_until = now + PAUSE.after(2 * record.in_a_row);
                 record.in_a_row += 1;
             }
         }

@@ -8,17 +8,16 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::ConditionStatus::True;
-use kerf_api::names::condition::{DISRUPTION_REASON, INITIALIZED};
+use kerf_api::names::condition::DISRUPTION_REASON;
 use kerf_api::objects::{Node, Object};
 use kerf_api::{DisruptionReason, NodeClaim, Taint, TaintEffect};
 use kerf_model::{SmolStr, taint_key};
 use serde_json::json;
 
-use super::{Blocker, action, budget, candidate};
+use super::{Blocker, action, budget, candidate, discard};
 use crate::contract::{Event, KubeAnswer, KubeRequest, Measure};
 use crate::controllers::{Context, Key, Step, claim, nodes, pods, termination, writes};
 use crate::store::{Name, reference};
-use crate::time::after;
 
 /// A removal whose writes keep failing is given up, and its taint lifted.
 const TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
@@ -71,17 +70,8 @@ pub(in crate::controllers) fn remove(name: &SmolStr, cx: &mut Context) -> Step {
         }
         return Step::Idle;
     };
-    let overdue_at = overdue_at(claim, cx);
-    if cx.shared.moves.discards.contains(name) || overdue_at.is_some_and(|time| time <= cx.now) {
-        if is_unwanted(claim, cx) {
-            return claim::remove(
-                claim,
-                "replacement_abandoned",
-                "the move that it was for was called off".into(),
-                cx,
-            );
-        }
-        cx.shared.moves.discards.remove(name);
+    if let Some(step) = discard::delete_if_unwanted(claim, cx) {
+        return step;
     }
     let node = cx.store.node_of(claim);
     if cx.shared.removals.contains_key(name) {
@@ -96,43 +86,33 @@ pub(in crate::controllers) fn remove(name: &SmolStr, cx: &mut Context) -> Step {
         }
         cx.wake(Key::Disrupt);
     }
-    if let Some(step) = node.and_then(|node| {
-        mark_as_waiting(node, cx.shared.moves.is_source(name) || cx.shared.moves.fading.contains(name))
-    }) {
+    if let Some(step) = node.and_then(|node| mark_as_waiting(name, node, cx)) {
         return step;
     }
     if claim.status.conditions.get(DISRUPTION_REASON).is_none() {
-        return Step::wait_for(overdue_at.map(|time| if cx.now < time { time } else { cx.now + TIMEOUT }));
+        return Step::wait_for(discard::next_look(claim, cx));
     }
     let mut wanted = (**claim).clone();
     wanted.status.conditions.remove(DISRUPTION_REASON);
     writes::status(&**claim, &wanted).unwrap_or(Step::Idle)
 }
 
-/// When to give up on a replacement that is not up, should its action have ended with a restart or with its
-/// sources. An action that lives gives up first.
-fn overdue_at(claim: &NodeClaim, cx: &Context) -> Option<Timestamp> {
-    claim.annotation(action::REPLACEMENT).filter(|_| !claim.status.conditions.is_true(INITIALIZED))?;
-    // A process that has just started does not know yet which pods count on it.
-    Some(after(claim.created(), action::LAUNCH_TIMEOUT).max(cx.shared.started) + TIMEOUT)
-}
-
-/// A replacement that is not up yet, and that no pod has come to count on. A static pool sheds its own.
-fn is_unwanted(claim: &NodeClaim, cx: &Context) -> bool {
-    let mut pods = cx.store.node_of(claim).into_iter().flat_map(|node| cx.store.pods_on(&node.meta.name));
-    !claim.status.conditions.is_true(INITIALIZED)
-        && !cx.store.pool_of(claim).is_some_and(|pool| pool.is_static())
-        && !cx.shared.expected.contains_key(claim.name())
-        && !pods.any(|pod| pods::is_reschedulable(pod))
-}
-
-/// Leaves a Node that is not being removed with no taint of kerf's, or only the one that discourages pods.
-fn mark_as_waiting(node: &Node, is_waiting: bool) -> Option<Step> {
-    let is_marked = node.taints.iter().any(|taint| taint.key == taint_key::DEPARTING);
-    (is_marked != is_waiting || nodes::is_disrupted(node)).then(|| {
-        let mut taints = writes::taints_without(node, taint_key::DISRUPTED);
-        taints.retain(|taint| taint.key != taint_key::DEPARTING);
-        taints.extend(is_waiting.then(|| Taint::new(taint_key::DEPARTING, TaintEffect::PreferNoSchedule)));
+/// Leaves a Node that is not being removed with no taint of kerf's but the one for waiting its turn. An outdated
+/// node takes no more pods, as under Karpenter, unless a budget has shut it in. One that only goes to save money is a last resort, since a pod
+/// that it turned away might need a new node.
+fn mark_as_waiting(claim: &str, node: &Node, cx: &Context) -> Option<Step> {
+    let moves = &cx.shared.moves;
+    let pool = cx.store.claim(claim).and_then(|claim| cx.store.pool_of(claim));
+    let may_go = |pool| budget::check_open(pool, DisruptionReason::Drifted, cx.now).is_ok();
+    let wanted = match moves.replaces_for_drift(claim) && pool.is_some_and(|pool| may_go(pool)) {
+        true => Some(Taint::new(taint_key::DISRUPTED, TaintEffect::NoSchedule)),
+        false => (moves.is_source(claim) || moves.fading.contains(claim))
+            .then(|| Taint::new(taint_key::DEPARTING, TaintEffect::PreferNoSchedule)),
+    };
+    let is_ours = |taint: &&Taint| taint.key == taint_key::DISRUPTED || taint.key == taint_key::DEPARTING;
+    let keys = node.taints.iter().filter(is_ours).map(|taint| &taint.key);
+    keys.ne(wanted.iter().map(|taint| &taint.key)).then(|| {
+        let taints: Vec<_> = node.taints.iter().filter(|taint| !is_ours(taint)).chain(&wanted).collect();
         writes::patch(node, json!({"spec": {"taints": taints}}))
     })
 }

@@ -1,7 +1,6 @@
 //! What a move must save for the pods that it evicts.
 
 use jiff::Timestamp;
-use kerf_api::objects::Pod;
 use kerf_api::{ConsolidationPolicy, NodeClaim, NodePool};
 use kerf_model::Price;
 
@@ -31,17 +30,13 @@ const STEERED_TURNOVER: Surcharge = Surcharge { threshold: 1.4, ..TURNOVER };
 /// Free room is about to be needed.
 const RISE: Surcharge = Surcharge { threshold: 2.5, overlap: 0.5 };
 
-/// Karpenter's measure, in which an ordinary pod costs one.
-pub(super) fn pod_cost(pod: &Pod) -> f64 {
-    let shares = f64::from(pod.deletion_cost) / f64::from(1 << 27)
-        + f64::from(pod.shape.priority) / f64::from(1 << 25);
-    (1.0 + shares).clamp(-10.0, 10.0)
-}
-
 /// The node itself counts as one pod.
 fn node_cost(claim: &NodeClaim, store: &Store) -> f64 {
-    let pods = store.node_of(claim).into_iter().flat_map(|node| store.pods_on(&node.meta.name));
-    1.0 + pods.filter(|pod| pods::is_reschedulable(pod)).map(|pod| pod_cost(pod).max(0.0)).sum::<f64>()
+    let pods = store.pods_of(claim);
+    1.0 + pods
+        .filter(|pod| pods::is_reschedulable(pod))
+        .map(|pod| pods::eviction_cost(pod).max(0.0))
+        .sum::<f64>()
 }
 
 /// With its volumes.

@@ -182,6 +182,14 @@ impl Waves {
         }
         self.phase = Phase::Gating { until: cx.now + GATING_TIMEOUT, cleared: cleared.collect() };
         cx.shared.moves.landings = landing::plan(question, found, cx);
+        let mut destinations: BTreeSet<_> =
+            question.placements(found).filter_map(|(_, node)| question.nodes[node].node.clone()).collect();
+        // A Node that has closed since the question was put was not planned for as closed.
+        let was_closed = |name: &SmolStr| {
+            found.problem.nodes.iter().any(|node| node.name == *name && !node.taints.is_empty())
+        };
+        destinations.retain(|name| super::moves::is_open(name, cx.store) || !was_closed(name));
+        cx.shared.moves.destinations = destinations;
         let claims: Vec<_> = cx.shared.moves.landings.keys().cloned().collect();
         claims.iter().for_each(|claim| steer(claim, cx));
     }
@@ -192,6 +200,7 @@ impl Waves {
                 action::drop_source(&source, "its last check did not end in time", cx);
             }
         }
+        cx.shared.moves.destinations.clear();
         std::mem::take(&mut cx.shared.moves.landings).keys().for_each(|claim| steer(claim, cx));
         cx.shared.fleet_is_unscanned = true;
         cx.wake(Key::Disrupt);

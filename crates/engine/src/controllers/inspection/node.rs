@@ -47,7 +47,7 @@ impl Inspection {
             if_released: None,
             moves: action.map(|action| moment.moves_from(name, action)).unwrap_or_default(),
             drift: pair.claim.and_then(|claim| moment.drift(claim)),
-            expires: pair.claim.and_then(|it| it.created().checked_add(it.spec.expire_after.get()?).ok()),
+            expires: pair.claim.and_then(expiry::expires_at),
             purchase: pair.claim.map(|claim| moment.purchase(claim, &machine)),
             workloads: moment.workloads(name),
             machine,
@@ -139,7 +139,7 @@ impl Moment {
 
     fn leaving(&self, claim: &NodeClaim, state: State) -> Outlook {
         let conditions = &claim.status.conditions;
-        let expires = claim.spec.expire_after.get().and_then(|life| claim.created().checked_add(life).ok());
+        let expires = expiry::expires_at(claim);
         let cause = match (interruption::reclaim_at(claim), conditions.get(DISRUPTION_REASON)) {
             (Some(time), _) => format!("EC2 takes its instance back at {time:.0}"),
             (None, Some(chosen)) => format!("the controller chose it as {}", chosen.reason.to_lowercase()),

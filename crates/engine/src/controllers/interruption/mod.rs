@@ -15,6 +15,8 @@ mod response;
 mod restless;
 mod trouble;
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::NodeClaim;
 use kerf_api::objects::Object;
@@ -26,6 +28,7 @@ pub(super) use self::response::respond;
 pub(super) use self::restless::withhold_restless_offerings;
 pub(super) use self::trouble::show_troubles;
 use super::Context;
+use crate::contract::{Instance, Notice};
 use crate::store::Change;
 use crate::time::after;
 
@@ -51,6 +54,26 @@ pub(super) fn reclaim_at(claim: &NodeClaim) -> Option<Timestamp> {
 /// Whether its pods will have to go, whatever protects them.
 pub(super) fn is_doomed(claim: &NodeClaim, now: Timestamp) -> bool {
     reclaim_at(claim).is_some_and(|time| now < after(time, REPRIEVE))
+}
+
+/// Acts on a stopped instance as its message would have had kerf do. Without a queue there is no message, and
+/// it is just a node that is not Ready.
+pub(super) fn make_up_for_lost_messages(instances: &[Instance], cx: &mut Context) {
+    if cx.settings.interruption_queue.is_none() {
+        return;
+    }
+    let store = cx.store;
+    for Instance { provider_id, notice, .. } in instances {
+        let Some(kind) = *notice else { continue };
+        // A Ready Node is better evidence than a list, which may be old.
+        let is_down = |claim: &&Arc<NodeClaim>| store.node_of(claim).is_none_or(|node| !node.is_ready());
+        if let Some(claim) = store.claim_with_id(provider_id).filter(is_down)
+            && (reclaim_at(claim).is_none() || !store.is_deleting(claim))
+        {
+            let instance = provider_id.rsplit('/').next().unwrap_or_default().into();
+            response::assign(claim, Notice { instance, kind, at: cx.asked }, None, cx);
+        }
+    }
 }
 
 pub(super) fn route(change: &Change, cx: &mut Context) {

@@ -10,7 +10,7 @@ use kerf_api::names::condition::INSTANCE_TERMINATING;
 use kerf_model::{SmolStr, label};
 
 use super::{RECLAIM_AT, inbox, reclaim_at};
-use crate::contract::{CloudRequest, Event, KubeError, Notice, NoticeKind, ObjectRef, Response};
+use crate::contract::{CloudRequest, Event, Notice, NoticeKind, ObjectRef, Response};
 use crate::controllers::{Context, Key, Step, claim, writes};
 use crate::store::{Store, reference};
 use crate::time::after;
@@ -81,7 +81,9 @@ impl Task {
             doubt_offering(claim, cx);
         }
         self.is_dated |= std::mem::take(&mut self.is_dating)
-            && matches!(cx.kube_response(), Some(Ok(_) | Err(KubeError::Refused { code: 400..429, .. })));
+            && cx.kube_response().is_some_and(|response| {
+                response.as_ref().err().is_none_or(|error| error.rejection().is_some())
+            });
         match self.notice.kind.response {
             Response::Inform => None,
             Response::Drain => self.delete(claim, cx),

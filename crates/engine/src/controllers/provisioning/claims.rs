@@ -135,7 +135,7 @@ pub(in crate::controllers) fn create_claim(name: &SmolStr, cx: &mut Context) -> 
     let Some(creating) = cx.shared.creating.get(name) else { return Step::Idle };
     let (claim, timeout) = (&creating.claim, creating.decided + CREATE_TIMEOUT);
     let refusal = match cx.kube_response() {
-        Some(Err(KubeError::Refused { code: 400..429, message })) => Some(message.clone()),
+        Some(Err(error)) if error.rejection().is_some() => error.rejection().map(str::to_owned),
         _ if cx.now >= timeout => None,
         // An earlier try got through, and the watch will bring the claim.
         Some(Ok(_) | Err(KubeError::Conflict(_))) => return Step::WaitUntil(timeout),
@@ -157,5 +157,6 @@ pub(in crate::controllers) fn create_claim(name: &SmolStr, cx: &mut Context) -> 
     cx.shared.creating.remove(name);
     cx.shared.plan_is_stale = true;
     cx.wake(Key::Provision);
+    cx.wake(Key::Remove(name.clone()));
     Step::Idle
 }

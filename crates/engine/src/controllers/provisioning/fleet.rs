@@ -205,8 +205,10 @@ impl Fleet<'_> {
             planned.extend(owed::awaited_arrivals(claim, self.store, self.shared));
             existing.planned = planned.into_iter().collect();
         }
-        // A removal backs out if a plan wants the node after all.
-        if self.shared.removals.contains_key(claim.name()) {
+        // A removal backs out if a plan wants the node after all. An outdated node stays closed.
+        if self.shared.removals.contains_key(claim.name())
+            && !self.shared.moves.replaces_for_drift(claim.name())
+        {
             existing.taints.retain(|taint| taint.key != taint_key::DISRUPTED);
         }
     }

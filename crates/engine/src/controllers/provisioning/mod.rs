@@ -15,12 +15,13 @@ mod snapshot;
 mod spare;
 mod volumes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::NodePool;
 use kerf_api::objects::Pod;
 use kerf_model::SmolStr;
+use kerf_model::plan::Launch;
 use kerf_solver::Solution;
 
 pub(super) use self::claims::{create_claim, create_planned_claim, create_static_claim};
@@ -50,6 +51,8 @@ pub(super) struct Provisioner {
     /// When the first and the last trigger of the open batch came.
     batch: Option<(Timestamp, Timestamp)>,
     last_pass: Option<Timestamp>,
+    /// Since when the next pass has been due.
+    due_since: Option<Timestamp>,
     solving: Option<Snapshot>,
 }
 
@@ -79,14 +82,21 @@ impl Provisioner {
             }
         }
         let Some(due) = self.next_pass(cx) else { return Step::Idle };
-        let due = pools::awaited_since(cx.store, cx.shared).map_or(due, |since| due.max(since + CLASS_WAIT));
+        if cx.now < due {
+            return Step::WaitUntil(due);
+        }
+        // A class that goes stale again and again must not hold up the other classes' pools for good.
+        let due_since = *self.due_since.get_or_insert(cx.now);
+        let due =
+            pools::awaited_since(cx.store, cx.shared).map_or(due, |since| since.min(due_since) + CLASS_WAIT);
         let holds =
             [allocatable::holds_plans_until(cx.shared), static_pool::holds_plans_until(cx.store, cx.shared)];
         let due = holds.into_iter().flatten().fold(due, Timestamp::max);
         if cx.now < due {
             return Step::WaitUntil(due);
         }
-        (self.batch, self.last_pass, cx.shared.plan_is_stale) = (None, Some(cx.now), false);
+        (self.batch, self.due_since) = (None, None);
+        (self.last_pass, cx.shared.plan_is_stale) = (Some(cx.now), false);
         let mut snapshot = Snapshot::take(cx.store, cx.shared, cx.settings, Scope::Live, cx.now);
         if snapshot.problem.pods.is_empty() {
             self.carry_out(&snapshot, &Solution::default(), cx);
@@ -116,12 +126,21 @@ impl Provisioner {
             .collect();
         let (mut created, mut names) = (Vec::new(), Vec::new());
         let mut room = buffer::Room::of(snapshot, solution);
-        for launch in &solution.plan.launches {
+        // The cluster has not stood still during the solve.
+        let launches = &solution.plan.launches;
+        let is_needed = |launch: &Launch| launch.pods.iter().any(|&pod| is_unmoved(&snapshot.pods[pod], cx));
+        let needed: Vec<bool> = launches.iter().map(is_needed).collect();
+        let growing: BTreeSet<_> = launches
+            .iter()
+            .zip(&needed)
+            .filter(|(_, needed)| **needed)
+            .map(|(launch, _)| launch.pool)
+            .collect();
+        for (launch, is_needed) in launches.iter().zip(needed) {
             let pods: Vec<&Pod> = launch.pods.iter().map(|&pod| &*snapshot.pods[pod]).collect();
             let pool = &snapshot.pools[launch.pool];
-            // The cluster has not stood still during the solve.
-            if !is_current(pool, cx.store) || !(pods.is_empty() || pods.iter().any(|pod| is_unmoved(pod, cx)))
-            {
+            let is_spare = pods.is_empty() && growing.contains(&launch.pool);
+            if !is_current(pool, cx.store) || !(is_needed || is_spare) {
                 cx.shared.plan_is_stale = true;
                 continue;
             }

@@ -57,7 +57,7 @@ pub(in crate::controllers) fn bought_for(claim: &NodeClaim, store: &Store) -> BT
         let (bought, _) = counts.entry(entry.workload).or_default();
         *bought = bought.saturating_add(entry.count);
     }
-    let pods = store.node_of(claim).into_iter().flat_map(|node| store.pods_on(&node.meta.name));
+    let pods = store.pods_of(claim);
     for pod in pods.filter(|pod| pod.is_active()) {
         counts.entry(workload(pod)).and_modify(|(_, present)| *present += 1);
     }

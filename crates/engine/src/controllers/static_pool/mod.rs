@@ -13,6 +13,7 @@ use kerf_model::{SmolStr, label, resource};
 use super::{Context, Key, Shared, Step, claim, disruption, provisioning};
 use crate::contract::{Event, Settings};
 use crate::store::{Change, Store, reference};
+use crate::time::Backoff;
 
 const RECOUNT_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 /// A create that the API server refuses changes nothing in the store, so it is looked for.
@@ -20,8 +21,7 @@ const LAUNCH_POLL: SignedDuration = SignedDuration::from_secs(5);
 /// Plans wait at most this long for new claims to get their instances.
 const LAUNCH_WAIT: SignedDuration = SignedDuration::from_secs(5);
 /// The wait after a failed launch, and the most that doubling takes it to.
-const BACKOFF: (SignedDuration, SignedDuration) =
-    (SignedDuration::from_secs(10), SignedDuration::from_mins(5));
+const BACKOFF: Backoff = Backoff { first: SignedDuration::from_secs(10), most: SignedDuration::from_mins(5) };
 /// Bounds what a slip in `replicas` can ask for before the first failure is heard of.
 const MOST_UNLAUNCHED: usize = 500;
 /// One ranking serves the deletions of this long, since each reads all of the pool's pods.
@@ -174,7 +174,7 @@ impl Memory {
             }
         });
         if let Some(name) = lost.filter(|_| self.retry_at.is_none()) {
-            let wait = (BACKOFF.0 * (1 << self.failures.min(10))).min(BACKOFF.1);
+            let wait = BACKOFF.after(self.failures);
             (self.failures, self.retry_at) = (self.failures + 1, Some(cx.now + wait));
             let message = format!("NodeClaim {name} got no instance; the next try is in {wait:#}");
             cx.event(Event::warning(reference(pool), "ReplicaLaunchFailed", message));

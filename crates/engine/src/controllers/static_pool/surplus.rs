@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use kerf_api::NodeClaim;
 use kerf_api::names::annotation::DO_NOT_DISRUPT;
 use kerf_api::names::condition::DRIFTED;
-use kerf_api::objects::Pod;
 use kerf_model::SmolStr;
 
 use crate::controllers::{nodes, pods};
@@ -49,13 +48,10 @@ fn worth(claim: &NodeClaim, store: &Store, now: Timestamp) -> Worth {
         let works = node.is_some_and(|node| nodes::is_initialized(node) && node.is_ready());
         return Worth::Empty { works, is_current: !claim.status.conditions.is_true(DRIFTED) };
     }
-    Worth::Busy { is_protected, cost: movable.map(|pod| cost(pod)).sum::<f64>() * life_left(claim, now) }
-}
-
-/// Karpenter's measure of an eviction.
-fn cost(pod: &Pod) -> f64 {
-    let (deletion_cost, priority) = (f64::from(pod.deletion_cost), f64::from(pod.shape.priority));
-    (1.0 + deletion_cost / f64::from(1 << 27) + priority / f64::from(1 << 25)).clamp(-10.0, 10.0)
+    Worth::Busy {
+        is_protected,
+        cost: movable.map(|pod| pods::eviction_cost(pod)).sum::<f64>() * life_left(claim, now),
+    }
 }
 
 /// The share of its `expireAfter` that is still to come.

@@ -207,7 +207,7 @@ fn begin(pod: &Pod, cx: &mut Context) -> Step {
         deployment: deployment.meta.name.clone(),
         hash: hash.clone(),
         ready: serving.count().try_into().unwrap_or(u32::MAX),
-        since: Timestamp::from_second(cx.now.as_second()).unwrap_or(cx.now),
+        since: kerf_api::whole_seconds(cx.now),
     };
     let owner = json!({
         "apiVersion": Kind::Deployment.api_version(),

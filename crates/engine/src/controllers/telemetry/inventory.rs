@@ -1,4 +1,4 @@
-//! Takes stock for a scrape. This runs on the engine's thread, so it copies pointers and formats nothing.
+//! Takes stock for a scrape. This runs on the engine's thread, so it does little but copy pointers.
 
 use std::collections::BTreeSet;
 

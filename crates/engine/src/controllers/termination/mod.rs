@@ -148,7 +148,7 @@ impl Memory {
         if let Some(CloudAnswer::State(state)) = cx.cloud_answer() {
             self.is_shutting_down = *state == InstanceState::Terminating;
             self.instance_gone =
-                claim::is_gone(*state, claim.map_or(node.meta.created, claim::launched_by), cx.now);
+                claim::is_gone(*state, claim.map_or(node.meta.created, claim::launched_by), cx.asked);
         }
         if let Some(Ok(KubeAnswer::Pods(listed))) = cx.kube_response() {
             let awaited = |pod: &Object| matches!(pod, Object::Pod(pod) if pods::is_awaited(pod, cx.now));

@@ -5,7 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use kerf_aws::calls::Cluster;
 
 use super::{change, some};
-use crate::doctor::facts::{Facts, Gap, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::is_well_formed;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::{Key, Settings, Source};

@@ -10,9 +10,11 @@ use kerf_sim::text::counted;
 use serde_json::json;
 
 use super::some;
-use crate::doctor::facts::{Class, Facts, Gap, Json, Seen};
+use crate::doctor::facts::{Class, Facts};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 /// What the VPC CNI takes for an m5.large that is full of pods.
 const ADDRESSES_OF_A_NODE: i32 = 30;

@@ -3,13 +3,15 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::doctor::deployment::Deployment;
-use crate::doctor::facts::{Facts, Gap, Json, Reason, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::{Gap, Reason, Seen};
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
 use crate::kubernetes::{self, SUPPORTED};
+use crate::live::deployment::Deployment;
+use crate::live::json::Json;
 
-/// The oldest that Karpenter runs on. Up to 1.29 there are no admission policies, which steering needs.
+/// The oldest that Karpenter runs on.
 const OLDEST: u32 = 26;
 /// For the difference between this machine's clock and the holder's.
 const SKEW: SignedDuration = SignedDuration::from_secs(60);

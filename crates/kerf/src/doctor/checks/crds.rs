@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::leftovers::{has_only_alpha, migration};
 use super::some;
-use crate::doctor::facts::{Facts, Json, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";

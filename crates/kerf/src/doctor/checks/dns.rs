@@ -7,9 +7,11 @@ use kerf_model::label::NODE_POOL;
 use kerf_sim::text::counted;
 use serde_json::{Value, json};
 
-use crate::doctor::facts::{Facts, Json, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
     let classes = facts.kube.fleet.as_ref().map_or(&[][..], |fleet| &fleet.classes);

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::policy;
-use crate::doctor::facts::{Facts, Seen, role_name};
+use crate::doctor::facts::{Facts, role_name};
+use crate::doctor::gap::Seen;
 use crate::doctor::report::Check;
 use crate::doctor::settings::Key;
 

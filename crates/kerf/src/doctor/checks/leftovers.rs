@@ -1,13 +1,15 @@
 //! What an old Karpenter leaves behind.
 
-use kerf_api::legacy::PARKED_KUBELET;
+use kerf_api::legacy::{PARKED_KUBELET, PROVISIONER_NAME};
 use kerf_api::names::{AWS_GROUP, GROUP};
 use serde_json::Value;
 
 use super::{change, some};
-use crate::doctor::facts::{Facts, Json, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 /// The kind, plural and API version of each.
 pub const ALPHA_CRDS: [(&str, &str, &str); 3] = [
@@ -74,14 +76,14 @@ pub fn old_objects(facts: &Facts, check: &mut Check) -> Seen<String> {
             migration(facts),
         );
     }
-    let is_old = |node: &&Value| node.label("karpenter.sh/provisioner-name").is_some();
+    let is_old = |node: &&Value| node.label(PROVISIONER_NAME).is_some();
     let nodes =
         Vec::from_iter(check.seen(&facts.kube.nodes).into_iter().flatten().filter(is_old).map(Json::name));
     if !nodes.is_empty() {
         check.warn(
             format!("kerf neither replaces nor removes Nodes that a Provisioner made: {}", some(&nodes)),
             "drain them one at a time once kerf runs, as the steps of kerf migrate say",
-            [facts.shell.kubectl(&["get", "nodes", "-l", "karpenter.sh/provisioner-name"])],
+            [facts.shell.kubectl(&["get", "nodes", "-l", PROVISIONER_NAME])],
         );
     }
     let old_queue =

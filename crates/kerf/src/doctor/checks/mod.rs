@@ -18,9 +18,11 @@ mod tests;
 
 pub use self::aws::is_this_cluster;
 pub use self::leftovers::ALPHA_CRDS;
-use super::facts::{Facts, Json, Seen};
+use super::facts::Facts;
+use super::gap::Seen;
 use super::report::{Check, Report};
 use super::settings::{Key, Source};
+use crate::live::json::Json;
 
 type Judge = fn(&Facts, &mut Check) -> Seen<String>;
 

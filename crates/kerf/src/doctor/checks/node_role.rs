@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{policy, some};
-use crate::doctor::facts::{Class, Facts, Gap, Json, NodeRole, Seen, role_name};
+use crate::doctor::facts::{Class, Facts, NodeRole, role_name};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::{Key, Source};
 use crate::doctor::shell;
+use crate::live::json::Json;
 
 const EC2: &str = "ec2.amazonaws.com";
 const NEVER: &str = "so its instances launch and never join";

@@ -5,11 +5,13 @@ use kerf_model::label::NODE_POOL;
 use kerf_sim::text::counted;
 use serde_json::{Value, json};
 
-use crate::doctor::deployment::Deployment;
-use crate::doctor::facts::{Facts, Json, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
 use crate::doctor::shell;
+use crate::live::deployment::Deployment;
+use crate::live::json::Json;
 
 /// Labels that only nodes of EKS's or eksctl's making have.
 const FOREIGN_LABELS: [&str; 3] =

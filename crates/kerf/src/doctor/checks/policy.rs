@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::doctor::facts::Json;
+use crate::live::json::Json;
 
 /// Whether a statement lets the principal, of a kind such as `Service`, take the action.
 pub fn allows(

@@ -1,31 +1,20 @@
 //! The interruption queue, and the EventBridge rules that feed it.
 
 use kerf_aws::calls::{EventRule, QueueAttributes};
+use kerf_aws::names::event_type::{ALL as NOTICES, EventType as Notice, RESERVATION, SPOT};
 use kerf_sim::text::counted;
 use serde_json::{Value, json};
 
 use super::{change, policy};
-use crate::doctor::facts::{Facts, Gap, Json, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::needs::is_queue_name;
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 const EVENTS: &str = "events.amazonaws.com";
 const CHART_VALUE: &str = "settings.interruptionQueue";
-
-/// A word for the rule's name, and the source and detail type of the events.
-type Notice = (&'static str, &'static str, &'static str);
-
-const SPOT: Notice = ("spot", "aws.ec2", "EC2 Spot Instance Interruption Warning");
-const RESERVATION: Notice =
-    ("reservation", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning");
-const NOTICES: [Notice; 5] = [
-    SPOT,
-    ("rebalance", "aws.ec2", "EC2 Instance Rebalance Recommendation"),
-    ("state", "aws.ec2", "EC2 Instance State-change Notification"),
-    ("health", "aws.health", "AWS Health Event"),
-    RESERVATION,
-];
 
 pub fn queue(facts: &Facts, check: &mut Check) -> Seen<String> {
     let Some(name) = facts.settings.certain(Key::InterruptionQueue)? else {

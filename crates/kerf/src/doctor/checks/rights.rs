@@ -6,10 +6,12 @@ use kerf_aws::calls::Evaluation;
 use serde_json::{Value, json};
 
 use super::{policy, some};
-use crate::doctor::facts::{Facts, Gap, Json, Scope, Seen, role_name};
+use crate::doctor::facts::{Facts, Scope, role_name};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::needs::{Need, PASS_ROLE, is_modelled};
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
+use crate::live::json::Json;
 
 const POLICY: &str = include_str!("../../../../../deploy/iam-policy.json");
 /// The stock policy grants these on one resource of the usual name, which a user's need not be.

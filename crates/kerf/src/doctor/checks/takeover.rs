@@ -9,7 +9,8 @@ use kerf_sim::text::counted;
 use serde_json::json;
 
 use super::some;
-use crate::doctor::facts::{Facts, Seen};
+use crate::doctor::facts::Facts;
+use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
 
 pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {

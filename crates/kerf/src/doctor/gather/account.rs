@@ -7,7 +7,8 @@ use kerf_aws_client::SdkClient;
 
 use super::eks::{self, Site};
 use super::{all_pages, classes, optional, rights, seen};
-use crate::doctor::facts::{Aws, Gap, Kube, Queue, Scope, Seen, role_name};
+use crate::doctor::facts::{Aws, Kube, Queue, Scope, role_name};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::needs::is_queue_name;
 use crate::doctor::settings::{Key, Settings};
 

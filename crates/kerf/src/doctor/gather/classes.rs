@@ -16,11 +16,13 @@ use serde_json::json;
 
 use super::{account, all_pages, optional};
 use crate::decisions::RESERVED_CAPACITY;
-use crate::doctor::facts::{Class, Fleet, Forecast, Gap, Json, Kube, NodeRole, Scope, Seen, role_name};
+use crate::doctor::facts::{Class, Fleet, Forecast, Kube, NodeRole, Scope, role_name};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::rehearsal::{self, Cloud};
 use crate::doctor::settings::{Key, Settings};
-use crate::plan::classes::{resolve_class, start_provider};
-use crate::plan::read_only::ReadOnly;
+use crate::live::classes::{resolve_class, start_provider};
+use crate::live::json::Json;
+use crate::live::read_only::ReadOnly;
 
 type ReadOnlyProvider = Provider<ReadOnly<SdkClient>>;
 

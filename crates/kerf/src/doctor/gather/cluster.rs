@@ -11,9 +11,11 @@ use kerf_kube::{Client, Query, Reader};
 use serde_json::Value;
 
 use crate::doctor::checks::ALPHA_CRDS;
-use crate::doctor::deployment::Deployment;
-use crate::doctor::facts::{Fleet, Gap, Json, Kube, Reason, Seen};
+use crate::doctor::facts::{Fleet, Kube};
+use crate::doctor::gap::{Gap, Reason, Seen};
 use crate::doctor::settings::{DEFAULT_LEASE, Key, Settings};
+use crate::live::deployment::Deployment;
+use crate::live::json::Json;
 
 const SYSTEM: &str = "kube-system";
 
@@ -122,26 +124,10 @@ impl Api {
     }
 
     async fn deployments(&self, namespace: Option<&str>) -> Seen<Vec<Deployment>> {
-        let query = Query::new("apps/v1", "deployments");
-        let controllers = |all: Vec<Value>| Vec::from_iter(all.into_iter().filter_map(Deployment::recognise));
-        let mut found = match self.list(query).await {
-            Ok(all) => controllers(all),
-            // Finding none in one namespace does not show that there is none.
-            Err(gap) => {
-                let near = self.list(query.within(namespace.unwrap_or(SYSTEM))).await.map(controllers);
-                near.ok().filter(|found| !found.is_empty()).ok_or(gap)?
-            }
-        };
-        for deployment in &mut found {
-            for name in deployment.config_maps() {
-                let data = self.data(&deployment.namespace, &name).await;
-                deployment.config.extend(data.ok().map(|data| (name, data)));
-            }
+        match Deployment::find(self.0.as_ref()?, namespace).await {
+            Err(KubeError::NotFound) => Ok(Vec::new()),
+            found => found.map_err(|error| Gap::of_kube("list deployments", &error)),
         }
-        found.sort_by_key(|it| {
-            (namespace.is_some_and(|wanted| wanted != it.namespace), !it.acts(), !it.is_kerf)
-        });
-        Ok(found)
     }
 
     async fn pods(&self, deployment: Option<&Deployment>) -> Seen<Vec<Value>> {

@@ -5,7 +5,8 @@ use kerf_aws_client::SdkClient;
 
 use super::{all_pages, optional};
 use crate::doctor::checks::is_this_cluster;
-use crate::doctor::facts::{Gap, Kube, Seen};
+use crate::doctor::facts::Kube;
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::{self, Location};
 use crate::doctor::settings::{Key, Settings};
 

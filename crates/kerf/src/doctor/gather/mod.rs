@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use kerf_aws::calls::{AwsResult, Page};
 use kerf_kube::Client;
 
-use super::facts::{Facts, Gap, Seen};
+use super::facts::Facts;
+use super::gap::{Gap, Seen};
 use super::settings::Settings;
 use super::shell::Shell;
 
@@ -37,15 +38,5 @@ async fn all_pages<T>(
     action: &str,
     page_at: impl AsyncFn(Option<String>) -> AwsResult<Page<T>>,
 ) -> Seen<Vec<T>> {
-    const MOST_PAGES: usize = 1000;
-    let (mut items, mut token) = (Vec::new(), None);
-    for _ in 0..MOST_PAGES {
-        let page = seen(action, page_at(token).await)?;
-        items.extend(page.items);
-        token = page.next_token;
-        if token.is_none() {
-            return Ok(items);
-        }
-    }
-    Err(Gap::failed(format!("the pages of {action} do not end")))
+    seen(action, kerf_aws::calls::all_pages(|token| page_at(token)).await)
 }

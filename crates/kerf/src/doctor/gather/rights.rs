@@ -6,7 +6,8 @@ use kerf_aws::names::tag;
 use kerf_aws_client::SdkClient;
 
 use super::seen;
-use crate::doctor::facts::{Aws, Class, Gap, Kube, NodeRole, Reason, Scope, Seen, is_denial, role_name};
+use crate::doctor::facts::{Aws, Class, Kube, NodeRole, Scope, role_name};
+use crate::doctor::gap::{Gap, Reason, Seen};
 use crate::doctor::needs::{self, Need, PASS_ROLE};
 use crate::doctor::settings::{Key, Settings};
 
@@ -123,14 +124,13 @@ async fn attempt(
         }
         _ => return None,
     };
-    let decision =
-        match answer {
-            Err(error) if error.code().is_some_and(is_denial) => {
-                if error.to_string().contains("explicit deny") { "explicitDeny" } else { "implicitDeny" }
-            }
-            Err(error) if !error.is("DryRunOperation") => return None,
-            _ => "allowed",
-        };
+    let decision = match answer {
+        Err(error) if error.code().is_some_and(kerf_aws::calls::is_denial_code) => {
+            if error.to_string().contains("explicit deny") { "explicitDeny" } else { "implicitDeny" }
+        }
+        Err(error) if !error.is("DryRunOperation") => return None,
+        _ => "allowed",
+    };
     Some(Evaluation { decision: decision.into(), ..Default::default() })
 }
 

@@ -7,8 +7,9 @@
 //! ```
 //!
 //! Only what adds up is kept. Whatever describes the cluster as it is now is written from a census at
-//! each scrape, off the engine's thread. So it costs nothing between scrapes, and the series of an object
-//! go with it.
+//! each scrape. So it costs nothing between scrapes, and the series of an object go with it. The census,
+//! and now and then the problem for the lower bound, walk every pod on the engine's thread. The page is
+//! written on another.
 
 mod aws;
 mod bound;
@@ -92,8 +93,14 @@ impl Metrics {
 
     /// All that a scrape takes of the engine's thread.
     pub fn answer(&self, Scrape(reply): Scrape, engine: &Engine, now: Timestamp) {
+        if reply.is_closed() {
+            return;
+        }
         let census = engine.census(now);
-        if census.unsynced_since.is_none() {
+        // Whoever does without the series of single pods is spared a solve of them all too. Nor does
+        // that solve start beside one that pending pods are waiting for.
+        let has_details = census.inventory.as_ref().is_some_and(|inventory| inventory.details.is_some());
+        if has_details && census.unsynced_since.is_none() && census.solve.is_none() {
             self.bound.refresh(|| engine.repacking());
         }
         let _ = reply.send(census);

@@ -6,7 +6,7 @@ use kerf_engine::{ClaimFacts, Effect, Engine, Outcome, Report, Request, Settings
 use serde_json::{Value, json};
 
 use super::catalog::SECTIONS;
-use super::{Metrics, section};
+use super::{Metrics, Scrape, section};
 
 const START: &str = "2030-01-01T00:00:00Z";
 
@@ -223,6 +223,29 @@ fn without_observability_only_classes_are_shown_singly() {
         r#"karpenter_nodepools_allowed_disruptions{nodepool="a",reason="Drifted"} 3"#,
         r#"operator_ec2nodeclass_status_condition_count{name="c",type="Ready",status="False",reason="Broken"} 1"#,
     ]);
+}
+
+#[test]
+fn a_scrape_finds_the_bound_unless_it_is_unwanted_or_in_the_way() {
+    let finds_bound = |rig: Rig, is_awaited: bool| {
+        let (reply, mut census) = tokio::sync::oneshot::channel();
+        if !is_awaited {
+            census.close();
+        }
+        rig.metrics.answer(Scrape(reply), &rig.engine, rig.now);
+        rig.page().contains("kerf_cost_lower_bound")
+    };
+    let rig =
+        |observe_cluster_state| Rig::new(Settings { observe_cluster_state, ..Settings::default() }, &[]);
+    assert!(finds_bound(rig(true), true));
+    assert!(!finds_bound(rig(true), false));
+    assert!(!finds_bound(rig(false), true));
+
+    let mut solving = rig(true);
+    solving.apply(&unschedulable("web-0", json!({})));
+    solving.now += SignedDuration::from_secs(2);
+    solving.engine.poll(solving.now);
+    assert!(!finds_bound(solving, true));
 }
 
 #[test]

@@ -23,7 +23,7 @@ use super::metrics::{Metrics, Page};
 use super::server::Readiness;
 use super::settings::Settings;
 use super::startup;
-use crate::mirror::Mirror;
+use crate::live::mirror::Mirror;
 
 const SHORTEST_REST: Duration = Duration::from_secs(10);
 /// After planning comes a rest this many times as long, which keeps an observer under a tenth of a core.

@@ -202,7 +202,7 @@ fn what_the_controller_itself_shows_is_passed_on() {
 fn kerf_is_recognised_under_any_image() {
     let with = |command: Value| {
         let containers = json!([{"image": "example.com/autoscaler:1", "command": command}]);
-        crate::doctor::deployment::Deployment::recognise(
+        crate::live::deployment::Deployment::recognise(
             json!({"spec": {"template": {"spec": {"containers": containers}}}}),
         )
     };

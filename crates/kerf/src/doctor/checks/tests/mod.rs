@@ -12,15 +12,15 @@ use kerf_aws::calls::*;
 use kerf_sim::text::Palette;
 use serde_json::{Value, json};
 
-use crate::doctor::deployment::Deployment;
-use crate::doctor::facts::{
-    Aws, Class, Facts, Fleet, Forecast, Gap, Json, Kube, NodeRole, Queue, Scope, Seen,
-};
+use crate::doctor::facts::{Aws, Class, Facts, Fleet, Forecast, Kube, NodeRole, Queue, Scope};
+use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::Location;
 use crate::doctor::report::Status::{self, Fail, Pass, Skip, Unknown, Warn};
 use crate::doctor::settings::{DEFAULT_LEASE, Key, Settings, Source};
 use crate::doctor::shell::Shell;
 use crate::doctor::view;
+use crate::live::deployment::Deployment;
+use crate::live::json::Json;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const NODE_ROLE: &str = "arn:aws:iam::111122223333:role/KarpenterNodeRole-demo";

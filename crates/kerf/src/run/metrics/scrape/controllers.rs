@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use kerf_engine::Workload;
+use kerf_engine::ControllerCensus;
 
 use crate::run::metrics::catalog::runtime;
 use crate::run::metrics::tallies::seconds;
 use crate::run::metrics::{Metric, Page};
 
-type Workloads = BTreeMap<&'static str, Workload>;
+type Workloads = BTreeMap<&'static str, ControllerCensus>;
 
 pub fn write(workloads: &Workloads, page: &mut Page) {
     let mut series = page.series(&runtime::RECONCILES);
-    for (controller, &Workload { succeeded, deferred, repeated, failed, .. }) in workloads {
+    for (controller, &ControllerCensus { succeeded, deferred, repeated, failed, .. }) in workloads {
         for (result, count) in
             [("success", succeeded), ("requeue_after", deferred), ("requeue", repeated), ("error", failed)]
         {
@@ -28,7 +28,12 @@ pub fn write(workloads: &Workloads, page: &mut Page) {
     queue(&runtime::LONGEST, workloads, page, |workload| seconds(workload.longest));
 }
 
-fn queue<F>(metric: &Metric<F, 2>, workloads: &Workloads, page: &mut Page, value: fn(&Workload) -> f64) {
+fn queue<F>(
+    metric: &Metric<F, 2>,
+    workloads: &Workloads,
+    page: &mut Page,
+    value: fn(&ControllerCensus) -> f64,
+) {
     let mut series = page.series(metric);
     workloads.iter().for_each(|(&controller, workload)| series.add([controller; 2], value(workload)));
 }
