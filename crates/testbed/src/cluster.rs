@@ -5,6 +5,7 @@ use std::io::{Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -42,6 +43,8 @@ const COMPONENT_FLAGS: [&str; 4] =
 pub struct Cluster {
     // Fields drop in this order: the processes go before their ports and files.
     processes: Vec<Process>,
+    api_server: Mutex<Option<Process>>,
+    api_server_flags: &'static [&'static str],
     api: Api,
     api_port: Port,
     etcd_ports: [Port; 2],
@@ -64,7 +67,7 @@ impl Cluster {
         ])
     }
 
-    fn start_without_controllers(api_server_flags: &[&str]) -> Result<Self> {
+    fn start_without_controllers(api_server_flags: &'static [&'static str]) -> Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("kerf-").permissions(private).tempdir()?;
         let api_port = Port::reserve()?;
@@ -79,9 +82,17 @@ impl Cluster {
 
         let api = Api::new(&folder.path().join("admin.kubeconfig"))?;
         let etcd_ports = [Port::reserve()?, Port::reserve()?];
-        let mut cluster = Self { processes: Vec::new(), api, api_port, etcd_ports, folder };
+        let mut cluster = Self {
+            processes: Vec::new(),
+            api_server: Mutex::default(),
+            api_server_flags,
+            api,
+            api_port,
+            etcd_ports,
+            folder,
+        };
         cluster.start_etcd()?;
-        cluster.start_api_server(api_server_flags)?;
+        cluster.start_api_server()?;
         let flags = [&COMPONENT_FLAGS[..], &["--kubeconfig=kube-scheduler.kubeconfig"]].concat();
         cluster.processes.push(cluster.spawn("kube-scheduler", &flags)?);
         Ok(cluster)
@@ -118,7 +129,17 @@ impl Cluster {
         Ok(())
     }
 
-    fn start_api_server(&mut self, more_flags: &[&str]) -> Result<()> {
+    fn api_server(&self) -> MutexGuard<'_, Option<Process>> {
+        self.api_server.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// With SIGKILL. etcd keeps the objects.
+    pub fn kill_api_server(&self) {
+        *self.api_server() = None;
+    }
+
+    /// Returns once it is ready.
+    pub fn start_api_server(&self) -> Result<()> {
         let flags = [
             "--bind-address=127.0.0.1",
             &format!("--secure-port={}", self.api_port.number()),
@@ -136,9 +157,9 @@ impl Cluster {
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=10.100.0.0/16",
         ];
-        let mut server = self.spawn("kube-apiserver", &[&flags, more_flags].concat())?;
+        let mut server = self.spawn("kube-apiserver", &[&flags, self.api_server_flags].concat())?;
         server.wait_until_ready(|| self.api.get("/readyz").is_ok())?;
-        self.processes.push(server);
+        *self.api_server() = Some(server);
         Ok(())
     }
 
@@ -160,6 +181,7 @@ impl Cluster {
 
     /// Fails if a part of the control plane has exited.
     pub fn ensure_running(&mut self) -> Result<()> {
+        self.api_server().iter_mut().try_for_each(Process::ensure_running)?;
         self.processes.iter_mut().try_for_each(Process::ensure_running)
     }
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::{Cluster, Port, Process, http};
+use crate::{Cluster, Port, Process, Signal, http};
 
 /// The name that the manifests under `examples/` expect.
 pub(crate) const CLUSTER_NAME: &str = "demo";
@@ -24,6 +24,19 @@ impl Sandbox {
     /// `deploy/iam-policy.json`.
     pub fn start(kerf: &Path, cluster: &Cluster, flags: &[&str]) -> Result<Self> {
         let port = Port::reserve()?;
+        let process = Self::spawn(kerf, cluster, &port, flags)?;
+        Ok(Self { process, port })
+    }
+
+    /// Kills it and starts another on the same port, whose account is new and empty.
+    pub fn restart(&mut self, kerf: &Path, cluster: &Cluster, flags: &[&str]) -> Result<()> {
+        self.process.signal(Signal::KILL)?;
+        self.process.wait_for_exit()?;
+        self.process = Self::spawn(kerf, cluster, &self.port, flags)?;
+        Ok(())
+    }
+
+    fn spawn(kerf: &Path, cluster: &Cluster, port: &Port, flags: &[&str]) -> Result<Process> {
         let policy = cluster.folder().join("iam-policy.json");
         std::fs::write(&policy, POLICY)?;
         let mut command = Command::new(kerf);
@@ -32,7 +45,7 @@ impl Sandbox {
         command.args(["--listen", &port.address().to_string(), "--cluster-name", CLUSTER_NAME]).args(flags);
         let mut process = Process::spawn("kerf-sandbox", command, cluster.folder())?;
         process.wait_until_ready(|| TcpStream::connect(port.address()).is_ok())?;
-        Ok(Self { process, port })
+        Ok(process)
     }
 
     /// The variables that send a program to this sandbox, and to nothing of AWS's own.

@@ -28,3 +28,4 @@ mod steering;
 mod story;
 mod surge;
 mod takeover;
+mod upheaval;
