@@ -4,6 +4,7 @@
 //! The benchmarks of the solver, in the simulator and on a real control plane all start from here. It
 //! knows nothing of kerf's other crates.
 
+mod generated;
 pub mod manifests;
 mod recorded;
 mod trace;
@@ -39,6 +40,8 @@ pub struct Workload {
     /// The same after [`Workload::halving`].
     pub half_lower_bound: f64,
     pub deployments: Vec<Deployment>,
+    /// The one size of node that its NodePool allows, if it is held to one.
+    pub node_cpus: Option<u32>,
 }
 
 /// One row of a workload. A request of 0 is no request.
@@ -98,7 +101,7 @@ impl Data {
         };
         let deployments = rows(&self.workload_path(name))?;
         let Bound { workload: name, lower_bound, half_lower_bound } = bound;
-        Ok(Workload { name, lower_bound, half_lower_bound, deployments })
+        Ok(Workload { name, lower_bound, half_lower_bound, deployments, node_cpus: None })
     }
 
     /// Those named, or else all of up to 2,000 pods.

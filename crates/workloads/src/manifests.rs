@@ -33,6 +33,15 @@ pub fn pool(workload: &Workload, disruption: Disruption) -> String {
     };
     let require =
         |key, operator, values: &[&str]| json!({"key": key, "operator": operator, "values": values});
+    let mut requirements = vec![
+        require("kubernetes.io/arch", "In", &["amd64"]),
+        require("kubernetes.io/os", "In", &["linux"]),
+        require("karpenter.sh/capacity-type", "In", &["on-demand"]),
+        require("karpenter.k8s.aws/instance-category", "In", workload.categories()),
+        require("karpenter.k8s.aws/instance-generation", "Gt", &["2"]),
+    ];
+    let size = workload.node_cpus.map(|cpus| cpus.to_string());
+    requirements.extend(size.map(|cpus| require("karpenter.k8s.aws/instance-cpu", "In", &[&cpus])));
     let pool = json!({
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
@@ -40,13 +49,7 @@ pub fn pool(workload: &Workload, disruption: Disruption) -> String {
         "spec": {
             "template": {"spec": {
                 "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
-                "requirements": [
-                    require("kubernetes.io/arch", "In", &["amd64"]),
-                    require("kubernetes.io/os", "In", &["linux"]),
-                    require("karpenter.sh/capacity-type", "In", &["on-demand"]),
-                    require("karpenter.k8s.aws/instance-category", "In", workload.categories()),
-                    require("karpenter.k8s.aws/instance-generation", "Gt", &["2"]),
-                ],
+                "requirements": requirements,
             }},
             "disruption": disruption,
         },
@@ -60,6 +63,36 @@ pub fn demand(workload: &Workload) -> String {
     items.extend(DAEMONS.map(daemon_set));
     items.extend(workload.deployments.iter().map(deployment));
     json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
+}
+
+/// A Deployment whose pods have the bulk of a service's in production: a sidecar, variables, probes and mounts.
+pub fn service(row: &Deployment) -> Value {
+    let mut deployment = deployment(row);
+    let (template, name) = (&mut deployment["spec"]["template"], &row.name);
+    for (key, value) in
+        [("name", name.as_str()), ("version", "2.41.7"), ("part-of", "shop"), ("managed-by", "Helm")]
+    {
+        template["metadata"]["labels"][format!("app.kubernetes.io/{key}")] = value.into();
+    }
+    template["metadata"]["annotations"] = json!({"checksum/config": "9f".repeat(32), "prometheus.io/scrape": "true", "prometheus.io/port": "9090"});
+    let variable = |index| json!({"name": format!("UPSTREAM_{index}_URL"), "value": format!("http://upstream-{index}.shop.svc:8080")});
+    let probe = |path| json!({"httpGet": {"path": path, "port": 8080}});
+    let mounts =
+        json!([{"name": "config", "mountPath": "/etc/service"}, {"name": "scratch", "mountPath": "/tmp"}]);
+    let security = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let pod = &mut template["spec"];
+    pod["volumes"] =
+        json!([{"name": "config", "configMap": {"name": name}}, {"name": "scratch", "emptyDir": {}}]);
+    let container = |name, variables: usize, resources: &Value| {
+        json!({
+            "name": name, "image": IMAGE, "resources": resources, "env": Vec::from_iter((0..variables).map(variable)),
+            "livenessProbe": probe("/healthz"), "readinessProbe": probe("/readyz"),
+            "volumeMounts": mounts, "securityContext": security,
+        })
+    };
+    pod["containers"] =
+        json!([container("main", 16, &pod["containers"][0]["resources"]), container("proxy", 6, &json!({}))]);
+    deployment
 }
 
 /// Stands for the Node on which a controller itself would run. Without any Node the scheduler retries

@@ -178,7 +178,7 @@ impl<'a> Bed<'a> {
 }
 
 /// How many objects `count` once that is `goal`, or has stopped rising.
-fn count_up_to(
+pub fn count_up_to(
     goal: usize,
     mut watch: Watch,
     counts: impl Fn(&Object) -> bool,

@@ -10,6 +10,7 @@ mod launch;
 mod ledger;
 mod program;
 mod report;
+mod rest;
 mod run;
 mod trace;
 mod usage;
@@ -73,6 +74,10 @@ struct Args {
     #[arg(long, group = "kind", conflicts_with = "starts")]
     trace: bool,
 
+    /// Watch over a packed fleet of this many nodes, with 20 pods each, for ten minutes. A multiple of ten
+    #[arg(long, value_name = "NODES", group = "kind", conflicts_with_all = ["starts", "workloads"])]
+    rest: Option<usize>,
+
     /// Stop a trace's clock after this long [default: 1500]
     #[arg(long, value_name = "SECONDS", requires = "trace", conflicts_with_all = ["halve", "first_claim"])]
     stop_at: Option<u32>,
@@ -124,6 +129,9 @@ fn run(args: &Args) -> Result<ExitCode> {
             trace::measure(&setup, trace, program, length, recorded.map(|recorded| recorded.floor_dollars))
         };
         run_each(args.output, &data.traces(&args.workloads)?, |trace| &trace.opening, &programs, measure)?
+    } else if let Some(nodes) = args.rest {
+        ensure!(nodes > 0 && nodes % 10 == 0, "--rest takes a multiple of ten");
+        rest::report(args.output, &setup, &programs, nodes)?
     } else if args.halve {
         let measure = |workload: &Workload, program: &Program| halve::measure(&setup, workload, program);
         run_each(args.output, &data.workloads(&args.workloads)?, |workload| workload, &programs, measure)?

@@ -14,7 +14,8 @@ pub enum Program {
 
 pub struct Running {
     pub process: Process,
-    _ports: [Port; 2],
+    pub metrics: Port,
+    _health: Port,
 }
 
 impl Program {
@@ -52,6 +53,6 @@ impl Program {
             command.args(self.flags());
         }
         let process = Process::spawn(self.name(), command, cluster.folder())?;
-        Ok(Running { process, _ports: [health, metrics] })
+        Ok(Running { process, metrics, _health: health })
     }
 }

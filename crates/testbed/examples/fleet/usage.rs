@@ -22,6 +22,10 @@ impl Usage {
     /// Stops the process for good, so that the time it takes to look does not count.
     pub fn freeze(process: &mut Process) -> Result<Self> {
         process.signal(Signal::STOP)?;
+        Self::of(process)
+    }
+
+    pub fn of(process: &Process) -> Result<Self> {
         let id = process.id().to_string();
         let clock = Command::new("python3").args(["-I", "-c", READ_CPU_CLOCK, &id]).output();
         let clock = clock.context("starting python3")?;
