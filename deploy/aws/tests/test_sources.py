@@ -12,8 +12,8 @@ INLINE_POLICY_LIMIT = 10_240
 
 class SourcesTest(unittest.TestCase):
     def test_the_samples_and_the_patterns_are_the_kinds_that_kerf_reads(self) -> None:
-        code = (DEPLOY.parent / "crates/aws/src/notices.rs").read_text()
-        read = set(re.findall(r'\("0", "([^"]+)", "([^"]+)"\)', code))
+        code = (DEPLOY.parent / "crates/aws/src/names.rs").read_text()
+        read = set(re.findall(r'\("\w+", "(aws\.\w+)", "([^"]+)"\)', code))
         self.assertEqual({(event["source"], event["detail-type"]) for event in EVENTS}, read)
         self.assertCountEqual(
             PATTERNS.values(), [{"source": [source], "detail-type": [kind]} for source, kind in read]
