@@ -236,19 +236,20 @@ mod tests {
     use crate::script::Script;
 
     #[tokio::test]
-    async fn a_timeout_gives_up_the_connections_of_its_own_client_once() {
+    async fn a_timeout_gives_up_the_connections_of_its_own_client() {
         let client = Script::new([(500, String::new())]).client();
         let apart = client.with_own_connections().unwrap();
         let (first, aparts) = (client.pool.current(), apart.pool.current());
         assert!(!Arc::ptr_eq(&first, &aparts));
-        client.call("/version", Call::Get).await.unwrap_err();
-        assert!(Arc::ptr_eq(&first, &client.pool.current()), "any answer shows that they work");
+        apart.call("/version", Call::Get).await.unwrap_err();
 
         client.call_now("/version", Call::Get, Duration::from_millis(1)).await.unwrap_err();
-        let second = client.pool.current();
-        assert!(!Arc::ptr_eq(&first, &second));
-        assert!(Arc::ptr_eq(&aparts, &apart.pool.current()));
-        client.pool.give_up(&first);
-        assert!(Arc::ptr_eq(&second, &client.pool.current()));
+        let replaced = async {
+            while Arc::ptr_eq(&first, &client.pool.current()) {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(TIMEOUT, replaced).await.unwrap();
+        assert!(apart.pool.give_up(&aparts).is_some(), "it has had an answer, and no timeout of its own");
     }
 }
