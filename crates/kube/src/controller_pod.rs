@@ -33,11 +33,16 @@ impl ControllerPod {
 
 /// The value of a variable's flag, or else its own. It is empty if the kubelet fills it in.
 fn setting<'a>(pod: &'a Value, variable: &str) -> Option<&'a str> {
-    let flag = variable.to_lowercase().replace('_', "-");
     let mut entries = items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["env"]));
     let entry = entries.rfind(|entry| entry["name"] == variable);
-    let mut given = entry.map(|entry| entry["value"].as_str().unwrap_or_default());
-    let mut words = words(pod).into_iter().peekable();
+    let own = entry.map(|entry| entry["value"].as_str().unwrap_or_default());
+    flag_value(words(pod), variable).or(own).map(|value| if value.contains("$(") { "" } else { value })
+}
+
+/// The last value that a controller's command line gives the flag of `variable`.
+pub fn flag_value<'a>(words: impl IntoIterator<Item = &'a str>, variable: &str) -> Option<&'a str> {
+    let flag = variable.to_lowercase().replace('_', "-");
+    let (mut words, mut given) = (words.into_iter().peekable(), None);
     while let Some(word) = words.next() {
         match word.strip_prefix('-').and_then(|word| word.trim_start_matches('-').strip_prefix(&flag)) {
             Some("") => given = words.next_if(|next| !next.starts_with('-')).or(Some("true")),
@@ -45,7 +50,7 @@ fn setting<'a>(pod: &'a Value, variable: &str) -> Option<&'a str> {
             None => {}
         }
     }
-    given.map(|value| if value.contains("$(") { "" } else { value })
+    given
 }
 
 fn words(pod: &Value) -> Vec<&str> {

@@ -25,6 +25,7 @@ mod watch;
 
 pub use client::{Client, Observer};
 pub use config::Options;
+pub use controller_pod::flag_value;
 pub use events::Recorder;
 pub use lease::{Elector, Lost, Term};
 pub use observation::Observation;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use kerf_api::go_boolean;
 use kerf_engine::KubeError;
-use kerf_kube::{DEFAULT_LEASE, Query, Reader};
+use kerf_kube::{DEFAULT_LEASE, Query, Reader, flag_value};
 use serde_json::Value;
 
 use super::json::Json;
@@ -93,16 +93,7 @@ impl Deployment {
 
     /// A variable's value, or that of its flag. Secrets are never read, and an error says what hides the value.
     pub fn setting(&self, variable: &str) -> Result<Option<&str>, String> {
-        let flag = variable.to_lowercase().replace('_', "-");
-        let (mut words, mut given) = (words(&self.container).peekable(), None);
-        while let Some(word) = words.next() {
-            match word.strip_prefix('-').and_then(|word| word.trim_start_matches('-').strip_prefix(&flag)) {
-                Some("") => given = words.next_if(|next| !next.starts_with('-')).or(Some("true")),
-                Some(rest) => given = rest.strip_prefix('=').or(given),
-                None => {}
-            }
-        }
-        match given {
+        match flag_value(words(&self.container), variable) {
             Some(value) => self.expand(value),
             None => self.variable(variable),
         }
