@@ -1,8 +1,11 @@
 //! What a pod's state means for provisioning and draining.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::objects::{PersistentVolumeClaim, Pod, PodDisruptionBudget};
-use kerf_model::{SmolStr, Taint};
+use kerf_model::{PodShape, SmolStr, Taint};
 
 use crate::store::{Name, Store};
 
@@ -77,6 +80,16 @@ pub(super) fn budgets_of<'a>(
 ) -> impl Iterator<Item = &'a PodDisruptionBudget> {
     let budgets = store.in_namespace::<PodDisruptionBudget>(&pod.meta.namespace);
     budgets.map(|budget| &**budget).filter(|budget| budget.selects(&pod.shape))
+}
+
+/// Remembers [`budgets_of`] for each shape, so that a look at a whole fleet matches a workload only once.
+#[derive(Default)]
+pub(super) struct KnownBudgets<'a>(BTreeMap<*const PodShape, Vec<&'a PodDisruptionBudget>>);
+
+impl<'a> KnownBudgets<'a> {
+    pub fn of(&mut self, pod: &'a Pod, store: &'a Store) -> &[&'a PodDisruptionBudget] {
+        self.0.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| budgets_of(pod, store).collect()).as_slice()
+    }
 }
 
 /// Whether no eviction of it can be expected to succeed, so that a node bought for it would idle.

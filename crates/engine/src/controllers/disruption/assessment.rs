@@ -11,6 +11,7 @@ use kerf_model::SmolStr;
 
 use super::{Blocker, EVENTS_PER_PASS, budget, candidate, is_being_replaced, rollout, tell, tolls};
 use crate::contract::Event;
+use crate::controllers::pods::KnownBudgets;
 use crate::controllers::{Context, Shared, static_pool};
 use crate::store::{Store, reference};
 
@@ -35,8 +36,9 @@ impl<'a> Assessment<'a> {
     pub fn of(store: &'a Store, shared: &Shared, now: Timestamp) -> Self {
         let mut quotas = BTreeMap::new();
         let mut eligible = BTreeMap::from([(Drifted, 0), (Underutilized, 0)]);
+        let mut known = KnownBudgets::default();
         let mut check = |claim: &NodeClaim, reason| {
-            let pool = candidate::check(claim, reason, store, shared, now)?;
+            let pool = candidate::check_with(claim, reason, &mut known, store, shared, now)?;
             if reason == Underutilized && tolls::price(claim, shared).is_none() {
                 return Err(Blocker::NoPrice);
             }

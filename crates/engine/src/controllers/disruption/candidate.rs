@@ -9,6 +9,7 @@ use kerf_api::objects::{Kind, Node, Pod};
 use kerf_api::{ConsolidationPolicy, DisruptionReason, NodeClaim, NodePool};
 
 use super::Blocker;
+use crate::controllers::pods::KnownBudgets;
 use crate::controllers::{Shared, buffer, claim, expiry, nodes, pods, provisioning, steering, surge};
 use crate::store::{Name, Store};
 
@@ -35,6 +36,18 @@ pub(super) fn reason(claim: &NodeClaim, store: &Store, shared: &Shared, now: Tim
 pub(super) fn check<'a>(
     claim: &NodeClaim,
     reason: DisruptionReason,
+    store: &'a Store,
+    shared: &Shared,
+    now: Timestamp,
+) -> Result<&'a NodePool, Blocker> {
+    check_with(claim, reason, &mut KnownBudgets::default(), store, shared, now)
+}
+
+/// [`check`], for one claim of many.
+pub(super) fn check_with<'a>(
+    claim: &NodeClaim,
+    reason: DisruptionReason,
+    known: &mut KnownBudgets<'a>,
     store: &'a Store,
     shared: &Shared,
     now: Timestamp,
@@ -72,7 +85,7 @@ pub(super) fn check<'a>(
     }
     check_unmarked(node)?;
     check_readable(claim, node, pool, store)?;
-    check_unprotected(claim, reason, pods(), store, shared, now)?;
+    check_unprotected(claim, reason, pods(), known, store, shared, now)?;
     // A gate says nothing by itself: it may be there to keep pods off.
     if steering::is_cordoned(node)
         || provisioning::is_owed_pods(claim, store, shared)
@@ -111,7 +124,8 @@ pub(super) fn check_unprotected<'a>(
     claim: &NodeClaim,
     reason: DisruptionReason,
     pods: impl Iterator<Item = &'a Pod>,
-    store: &Store,
+    known: &mut KnownBudgets<'a>,
+    store: &'a Store,
     shared: &Shared,
     now: Timestamp,
 ) -> Result<(), Blocker> {
@@ -135,7 +149,7 @@ pub(super) fn check_unprotected<'a>(
         {
             continue;
         }
-        let budgets: Vec<_> = pods::budgets_of(pod, store).filter(|_| pods::is_awaited(pod, now)).collect();
+        let budgets: &[_] = if pods::is_awaited(pod, now) { known.of(pod, store) } else { &[] };
         let refusing = match budgets[..] {
             [only] if only.disruptions_allowed > 0 || only.always_allow_unhealthy && !pod.ready => None,
             // Its successor will be ready before it is evicted.

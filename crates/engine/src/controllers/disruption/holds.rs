@@ -11,6 +11,7 @@ use kerf_model::Price;
 
 use super::tolls::THRESHOLD;
 use super::{Blocker, budget, candidate};
+use crate::controllers::pods::KnownBudgets;
 use crate::controllers::{Shared, claim, pods, surge};
 use crate::explanation::{BudgetState, Fate, Hold, Outlook};
 use crate::store::{Name, Store};
@@ -59,7 +60,9 @@ impl Holds<'_> {
     fn blockers_of(&self, pod: &Pod, reason: DisruptionReason) -> Vec<Blocker> {
         let check = |pod: &Pod| {
             let Self { claim, store, shared, now } = *self;
-            candidate::check_unprotected(claim, reason, [pod].into_iter(), store, shared, now).err()
+            let mut known = KnownBudgets::default();
+            candidate::check_unprotected(claim, reason, [pod].into_iter(), &mut known, store, shared, now)
+                .err()
         };
         // Its annotation hides its PodDisruptionBudget.
         let unmarked = || check(&Pod { do_not_disrupt: Default::default(), ..pod.clone() });

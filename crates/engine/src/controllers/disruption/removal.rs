@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::{Blocker, action, budget, candidate, discard};
 use crate::contract::{Event, KubeAnswer, KubeRequest, Measure};
+use crate::controllers::pods::KnownBudgets;
 use crate::controllers::{Context, Key, Step, claim, nodes, pods, termination, writes};
 use crate::store::{Name, reference};
 
@@ -148,7 +149,15 @@ fn advance(claim: &NodeClaim, node: &Node, cx: &mut Context) -> Result<Step, Ret
     if let Some(pod) = pods().find(|pod| pods::is_reschedulable(pod) && !cleared.contains(&pod.meta.uid)) {
         return Err(Retreat::ForGood(format!("pod {} has just come to it", Name::of(&pod.meta))));
     }
-    candidate::check_unprotected(claim, reason, pods(), cx.store, cx.shared, cx.now)?;
+    candidate::check_unprotected(
+        claim,
+        reason,
+        pods(),
+        &mut KnownBudgets::default(),
+        cx.store,
+        cx.shared,
+        cx.now,
+    )?;
     if !budget::allowance(pool, reason, cx.store, cx.shared, cx.now).is_kept()
         || !cleared.is_empty() && !cx.shared.moves.are_destinations_up(cx.store)
     {
