@@ -1,11 +1,15 @@
 //! The ways in which a claim can differ from what its pool and class would launch now.
 
+use std::sync::Arc;
+
 use kerf_api::names::annotation::{
     NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION, NODE_POOL_HASH, NODE_POOL_HASH_VERSION,
 };
 use kerf_api::objects::{Kind, Node};
 use kerf_api::{Ec2NodeClass, NodeClaim, NodePool};
-use kerf_model::{CapacityType, InstanceType, InstanceTypes, Offering, Requirement, SmolStr, label};
+use kerf_model::{
+    CapacityType, InstanceType, InstanceTypes, Offering, Requirement, Requirements, SmolStr, label,
+};
 
 use super::{Drift, Resolution};
 use crate::contract::DriftTest;
@@ -28,10 +32,29 @@ impl Verdict {
     }
 }
 
+/// What one version of a pool asks of its claims.
+pub(super) struct Template {
+    pub pool: Arc<NodePool>,
+    is_valid: bool,
+    hash: String,
+    requirements: Option<Requirements>,
+}
+
+impl Template {
+    pub fn of(pool: &Arc<NodePool>) -> Self {
+        Self {
+            pool: Arc::clone(pool),
+            is_valid: pool.validate().is_ok(),
+            hash: NodePool::hash(pool),
+            requirements: pool.requirements().ok(),
+        }
+    }
+}
+
 /// The verdict for each reason, in Karpenter's order of precedence.
 pub(super) fn all(
     claim: &NodeClaim,
-    pool: &NodePool,
+    template: &Template,
     store: &Store,
     shared: &Shared,
 ) -> Vec<(&'static str, Verdict)> {
@@ -44,13 +67,13 @@ pub(super) fn all(
 
     let mut verdicts = Vec::new();
     // A pool that is invalid launches nothing, so it is no standard for anything.
-    if pool.validate().is_ok() {
+    if template.is_valid {
         let own = claim.annotation(NODE_POOL_HASH);
         let comparable =
             own.filter(|_| claim.annotation(NODE_POOL_HASH_VERSION) == Some(NodePool::HASH_VERSION));
         // Not the pool's annotation, which lags: a claim made from a new template would differ from it.
-        verdicts.push(("NodePoolDrifted", Verdict::of(comparable.map(|own| own == pool.hash()))));
-        verdicts.push(("RequirementsDrifted", machine.meets_all(pool)));
+        verdicts.push(("NodePoolDrifted", Verdict::of(comparable.map(|own| own == template.hash))));
+        verdicts.push(("RequirementsDrifted", machine.meets_all(template)));
     }
     if let Some(resolution) = resolution {
         if resolution.standard.lists_every_offering {
@@ -117,8 +140,8 @@ impl Machine<'_> {
         offerings.find(|it| zone.is_none_or(|zone| it.zone == zone) && is_bought_as(it.capacity_type))
     }
 
-    fn meets_all(&self, pool: &NodePool) -> Verdict {
-        let Ok(requirements) = pool.requirements() else { return Verdict::CannotTell };
+    fn meets_all(&self, template: &Template) -> Verdict {
+        let Some(requirements) = &template.requirements else { return Verdict::CannotTell };
         let verdicts =
             requirements.iter().map(|(key, requirement)| Verdict::of(self.meets(key, requirement)));
         verdicts.max().unwrap_or(Verdict::Current)

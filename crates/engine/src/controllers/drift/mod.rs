@@ -7,6 +7,7 @@
 mod checks;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::ConditionStatus::True;
@@ -16,7 +17,7 @@ use kerf_api::objects::{Kind, Object};
 use kerf_api::{Ec2NodeClass, NodeClaim, NodePool};
 use kerf_model::SmolStr;
 
-use self::checks::Verdict;
+use self::checks::{Template, Verdict};
 use super::{Context, Key, Step, writes};
 use crate::contract::{Instance, Report, ResolvedClass, Standard};
 use crate::store::{Change, Store};
@@ -36,6 +37,8 @@ pub(crate) struct Drift {
     listed: Timestamp,
     /// By claim: its UID, and since when something that it needs has been missing.
     missing_since: BTreeMap<SmolStr, (SmolStr, Timestamp)>,
+    /// Of the last claim's pool. Claims are named after their pool and looked at in order, so one is enough.
+    template: Option<Template>,
 }
 
 /// What the cloud last said of a class.
@@ -124,7 +127,10 @@ pub(super) fn reconcile(name: &SmolStr, cx: &mut Context) -> Step {
         return Step::Idle;
     };
 
-    let mut verdicts = checks::all(claim, pool, store, cx.shared);
+    let known = cx.shared.drift.template.take().filter(|known| Arc::ptr_eq(&known.pool, pool));
+    let template = known.unwrap_or_else(|| Template::of(pool));
+    let mut verdicts = checks::all(claim, &template, store, cx.shared);
+    cx.shared.drift.template = Some(template);
     let mut proven_at = None;
     if verdicts.iter().any(|(_, verdict)| *verdict == Verdict::Missing) {
         let since = earlier.filter(|(uid, _)| uid == claim.uid()).map_or(cx.now, |(_, since)| since);
