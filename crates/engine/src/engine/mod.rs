@@ -1,6 +1,8 @@
 //! Runs the controllers: wakes their keys, sends their requests, and backs off after failures.
 
 mod census;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -330,6 +330,27 @@ mod tests {
     }
 
     #[test]
+    fn the_echo_of_a_write_to_a_pod_is_no_second_change() {
+        let pod = |resource_version, deletion_cost| {
+            let meta = Meta { name: "a".into(), resource_version, ..Meta::default() };
+            let pod = Pod { meta, node_name: Some("node".into()), deletion_cost, ..Pod::default() };
+            Object::Pod(Arc::new(pod))
+        };
+        let mut store = Store::default();
+        store.handle_watch(WatchEvent::Applied(pod(1, 0)));
+        store.patched(pod(2, 5));
+        assert_eq!(store.take_changes().count(), 1);
+
+        // The write itself, a change to a field that is not kept, and one to a field that is.
+        for (version, cost, changes) in [(2, 5, 0), (3, 5, 0), (4, 6, 1)] {
+            store.handle_watch(WatchEvent::Applied(pod(version, cost)));
+            assert_eq!(store.take_changes().count(), changes, "version {version}");
+            let indexed: Vec<_> = store.pods_on("node").map(|pod| pod.meta.resource_version).collect();
+            assert_eq!(indexed, [version]);
+        }
+    }
+
+    #[test]
     fn an_accepted_deletion_shows_before_the_watch_brings_it() {
         let mut store = Store::default();
         store.handle_watch(WatchEvent::Applied(claim("a", 1)));

@@ -223,3 +223,47 @@ fn adopt(expected: BTreeMap<SmolStr, owed::ShapeCounts>, cx: &mut Context) {
     cx.shared.fleet_is_unscanned = true;
     cx.wake(Key::Disrupt);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use kerf_api::names::condition::READY;
+    use kerf_api::{NodeClassRef, Object};
+    use kerf_model::InstanceTypes;
+
+    use super::*;
+    use crate::agenda::Agenda;
+    use crate::contract::{Settings, WatchEvent};
+    use crate::controllers::{ClassState, Shared};
+    use crate::outbox::Outbox;
+
+    #[test]
+    fn a_class_that_keeps_going_stale_holds_a_pass_up_only_so_long() {
+        let start = Timestamp::UNIX_EPOCH;
+        let mut pool = NodePool::default();
+        pool.metadata.name = Some("pool".into());
+        pool.spec.template.spec.node_class_ref = NodeClassRef::ec2("class");
+        pool.status.conditions.set_true(READY, 0, start);
+        let mut store = Store::default();
+        store.handle_watch(WatchEvent::Applied(Object::NodePool(Arc::new(pool))));
+        let (mut provisioner, mut shared) = (Provisioner::default(), Shared::new(start));
+
+        for second in 0..=CLASS_WAIT.as_secs() {
+            let now = start + SignedDuration::from_secs(second);
+            let instance_types = Some(Arc::new(InstanceTypes::default()));
+            shared.classes.insert("class".into(), ClassState { instance_types, stale_since: Some(now) });
+            let _ = provisioner.reconcile(&mut Context {
+                settings: &Settings::default(),
+                store: &store,
+                shared: &mut shared,
+                agenda: &mut Agenda::default(),
+                outbox: &mut Outbox::default(),
+                outcome: None,
+                asked: now,
+                now,
+            });
+            assert_eq!(shared.planned_once, now == start + CLASS_WAIT, "second {second}");
+        }
+    }
+}
