@@ -1,50 +1,28 @@
 //! The checks on a NodePool or NodeOverlay that its schema cannot make, which decide `ValidationSucceeded`.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use kerf_model::label::is_word;
 use kerf_model::{CapacityType, Requirements, label, resource};
 
 use crate::convert::{to_requirements, to_resources};
-use crate::names::{AWS_GROUP, GROUP};
+use crate::names::{AWS_GROUP, GROUP, aws};
 use crate::{Errors, FieldError, NodeOverlay, NodePool, NodeRequirement, Operator, Taint};
 
-/// The well-known labels in the domain `karpenter.k8s.aws`.
-pub(crate) const AWS_LABEL_NAMES: [&str; 27] = [
-    "capacity-reservation-id",
-    "capacity-reservation-interruptible",
-    "capacity-reservation-type",
-    "instance-accelerator-count",
-    "instance-accelerator-manufacturer",
-    "instance-accelerator-name",
-    "instance-capability-flex",
-    "instance-category",
-    "instance-cpu",
-    "instance-cpu-manufacturer",
-    "instance-cpu-sustained-clock-speed-mhz",
-    "instance-ebs-bandwidth",
-    "instance-encryption-in-transit-supported",
-    "instance-family",
-    "instance-generation",
-    "instance-gpu-count",
-    "instance-gpu-manufacturer",
-    "instance-gpu-memory",
-    "instance-gpu-name",
-    "instance-hypervisor",
-    "instance-local-nvme",
-    "instance-memory",
-    "instance-network-bandwidth",
-    "instance-size",
-    "instance-tenancy",
-    "placement-group-id",
-    "placement-group-partition",
-];
+/// The well-known labels in the domain `karpenter.k8s.aws`, without it, in alphabetical order.
+pub(crate) static AWS_LABEL_NAMES: LazyLock<BTreeSet<&'static str>> = LazyLock::new(|| {
+    let name = |key: &'static str| key.strip_prefix(AWS_GROUP)?.strip_prefix('/');
+    aws::label::WELL_KNOWN.into_iter().filter_map(name).collect()
+});
 
 /// Whether a NodePool is forbidden to set or require the label: the hostname, and anything in
 /// Karpenter's domains that is not well known.
 fn is_restricted_label(key: &str) -> bool {
-    let Some((domain, name)) = key.split_once('/') else { return false };
+    let Some((domain, _)) = key.split_once('/') else { return false };
     let is_within =
         |parent| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
-    let is_well_known =
-        label::WELL_KNOWN.contains(&key) || (domain == AWS_GROUP && AWS_LABEL_NAMES.contains(&name));
+    let is_well_known = label::WELL_KNOWN.contains(&key) || aws::label::WELL_KNOWN.contains(&key);
     key == label::HOSTNAME || (!is_well_known && (is_within(GROUP) || is_within(AWS_GROUP)))
 }
 
@@ -85,11 +63,11 @@ const FIXED_RESOURCES: [&str; 10] = [
     resource::EPHEMERAL_STORAGE,
     resource::PODS,
     resource::NODES,
-    "aws.amazon.com/neuron",
-    "aws.amazon.com/neuroncore",
-    "habana.ai/gaudi",
-    "vpc.amazonaws.com/efa",
-    "vpc.amazonaws.com/pod-eni",
+    aws::resource::NEURON,
+    aws::resource::NEURON_CORE,
+    aws::resource::GAUDI,
+    aws::resource::EFA,
+    aws::resource::POD_ENI,
 ];
 
 impl NodeOverlay {
@@ -127,20 +105,14 @@ fn check_key(key: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// At most 63 letters, digits, `-`, `_` and `.`, beginning and ending with a letter or digit.
-fn is_word(text: &str) -> bool {
-    text.len() <= 63 && is_made_of(text, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_made_of(text: &str, anywhere: fn(char) -> bool, inside: &str) -> bool {
-    text.starts_with(anywhere)
-        && text.ends_with(anywhere)
-        && text.chars().all(|c| anywhere(c) || inside.contains(c))
-}
-
 /// A DNS subdomain, which is also what the name of most objects must be.
 pub(crate) fn is_subdomain(text: &str) -> bool {
-    let is_part = |part| is_made_of(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_part = |part: &str| {
+        part.starts_with(is_plain)
+            && part.ends_with(is_plain)
+            && part.chars().all(|c| is_plain(c) || c == '-')
+    };
     text.len() <= 253 && text.split('.').all(is_part)
 }
 
@@ -178,7 +150,7 @@ fn check_requirement(requirement: &NodeRequirement) -> Result<(), String> {
             let capacity_types = CapacityType::ALL.map(CapacityType::as_str);
             let known: Option<&[&str]> = match key.as_str() {
                 label::CAPACITY_TYPE => Some(&capacity_types),
-                "karpenter.k8s.aws/instance-tenancy" => Some(&["default", "dedicated"]),
+                aws::label::TENANCY => Some(&["default", "dedicated"]),
                 _ => None,
             };
             let usable =

@@ -2,6 +2,7 @@
 //! without them, and to touch anything that lacks them.
 
 use kerf_api::Ec2NodeClass;
+use kerf_api::names::RESERVED_TAGS;
 
 use crate::Settings;
 use crate::calls::{Filter, TagSpecification, Tags};
@@ -38,8 +39,7 @@ pub(crate) fn filter(key: &str, value: &str) -> Filter {
 
 /// Whether users must leave this key to kerf.
 pub(crate) fn is_restricted(key: &str) -> bool {
-    key.starts_with(tag::CLUSTER_PREFIX)
-        || [tag::CLUSTER_NAME, tag::NODE_POOL, tag::NODE_CLAIM, tag::NODE_CLASS].contains(&key)
+    key.starts_with(tag::CLUSTER_PREFIX) || RESERVED_TAGS.contains(&key)
 }
 
 /// Whether these are the tags of something that kerf or Karpenter launched for this cluster.

@@ -51,6 +51,16 @@ pub fn add_aliases(labels: &mut Labels) {
     }
 }
 
+/// What a label's name must be, and its value unless empty: at most 63 letters, digits, `-`, `_` and `.`,
+/// beginning and ending with a letter or digit.
+pub fn is_word(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
+}
+
 /// Builds labels from pairs of text.
 pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Labels {
     pairs.into_iter().map(|(key, value)| (SmolStr::new(key), SmolStr::new(value))).collect()

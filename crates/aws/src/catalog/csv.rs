@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use kerf_model::Price;
+use kerf_model::{Price, label};
 
 use super::{Catalog, CatalogEntry, CatalogError, Zones};
 use crate::calls::{
@@ -113,7 +113,7 @@ impl Row<'_> {
         usage_classes.extend(self.flag("spot")?.unwrap_or(true).then(|| "spot".to_owned()));
         Ok(InstanceTypeInfo {
             instance_type: self
-                .required("name", "a name like m5.large", |name: &String| is_label_value(name))?,
+                .required("name", "a name like m5.large", |name: &String| label::is_word(name))?,
             bare_metal,
             burstable_performance_supported: self.flag("burstable")?.unwrap_or(false),
             hypervisor: (!bare_metal).then(|| self.text("hypervisor").unwrap_or("nitro").into()),
@@ -231,14 +231,6 @@ impl Row<'_> {
         let valid = |text: &String| text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
         Ok(self.optional(column, "true or false", valid)?.map(|text| text.eq_ignore_ascii_case("true")))
     }
-}
-
-fn is_label_value(text: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
 }
 
 #[cfg(test)]
