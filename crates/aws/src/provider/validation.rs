@@ -153,8 +153,12 @@ impl<A: AwsApi> Provider<A> {
     }
 }
 
-/// One dry run for each subnet of a zone in which the order would launch.
+/// One dry run for each subnet of a zone in which the order would launch, with the tags that its fleet
+/// would pass on.
 fn trial_launches(recipe: &Recipe, order: &Order) -> Vec<RunInstances> {
+    let mut tag_specifications = order.request.tag_specifications.clone();
+    tag_specifications.retain(|tagged| tagged.resource_type != "fleet");
+    tag_specifications.push(specification("network-interface", &recipe.tags));
     let mut requests = Vec::new();
     for config in &order.request.launch_template_configs {
         for subnet in &recipe.status.subnets {
@@ -171,9 +175,7 @@ fn trial_launches(recipe: &Recipe, order: &Order) -> Vec<RunInstances> {
                 min_count: 1,
                 max_count: 1,
                 network_interfaces,
-                tag_specifications: ["instance", "volume", "network-interface"]
-                    .map(|kind| specification(kind, &recipe.tags))
-                    .into(),
+                tag_specifications: tag_specifications.clone(),
                 dry_run: true,
             });
         }

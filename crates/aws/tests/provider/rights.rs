@@ -1,16 +1,21 @@
 use futures::executor::block_on;
+use kerf_aws::names::tag;
 use kerf_aws::{Provider, Settings};
 use kerf_engine::{CloudRequest, LaunchOutcome};
 use kerf_fake_aws::Policy;
 use kerf_model::label::CAPACITY_TYPE;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::*;
 
 fn deny(line: &Line, actions: &[&str]) {
+    deny_if(line, actions, json!({}));
+}
+
+fn deny_if(line: &Line, actions: &[&str], condition: Value) {
     let statements = json!([
         {"Effect": "Allow", "Action": "*", "Resource": "*"},
-        {"Effect": "Deny", "Action": actions, "Resource": "*"},
+        {"Effect": "Deny", "Action": actions, "Resource": "*", "Condition": condition},
     ]);
     let policy = json!({"Version": "2012-10-17", "Statement": statements}).to_string();
     line.account.lock().set_policy(Some(Policy::parse(&policy, "demo").unwrap()));
@@ -47,6 +52,27 @@ fn a_launch_that_is_denied_inside_its_fleet_names_the_rights() {
     let Ok(LaunchOutcome::Failed(error)) = world.launch(&claim("a", &[]), 0) else { panic!() };
     assert!(error.reason == "Unauthorized" && error.message.ends_with("iam:PassRole"), "{error:?}");
     assert!(complaint(&mut world).unwrap().contains("iam:PassRole"));
+}
+
+#[test]
+fn a_policy_that_refuses_a_tag_of_the_instance_fails_validation() {
+    for call in ["CreateFleet", "RunInstances"] {
+        for key in [tag::NODE_CLAIM, tag::NODE_CLASS_HASH] {
+            let (mut world, action) = (World::ready(), format!("ec2:{call}"));
+            let sets_key = json!({"ForAnyValue:StringEquals": {"aws:TagKeys": key}});
+            deny_if(&world.line, &[action.as_str()], sets_key);
+            let outcome = world.launch(&claim("a", &[]), 0);
+            assert!(matches!(outcome, Err(_) | Ok(LaunchOutcome::Failed(_))), "{call} {key}: {outcome:?}");
+
+            world.wait(1800);
+            world.resolve();
+            assert_eq!(
+                world.condition("ValidationSucceeded"),
+                format!("False {call}AuthCheckFailed"),
+                "{key}"
+            );
+        }
+    }
 }
 
 #[test]
