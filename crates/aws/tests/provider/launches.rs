@@ -5,6 +5,7 @@ use futures::future::{join_all, poll_immediate};
 use jiff::SignedDuration;
 use kerf_aws::Settings;
 use kerf_aws::calls::{AwsApi, AwsError, DeleteLaunchTemplate};
+use kerf_aws::catalog::Catalog;
 use kerf_engine::{CloudRequest, LaunchOutcome, Size, Sizes};
 use kerf_fake_aws::{AccountConfig, Shortage, ZONES};
 use kerf_model::label::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
@@ -196,6 +197,23 @@ fn errors_beside_an_instance_block_too() {
         .set_shortages(vec![Shortage { instance_type: Some("m5.large".into()), ..Default::default() }]);
     assert_eq!(world.launched(&claim("a", &[ON_DEMAND]), 0).labels[INSTANCE_TYPE], "m6g.xlarge");
     assert!(!is_available(&mut world, "m5.large"));
+}
+
+#[test]
+fn metal_stands_in_only_once_the_other_types_are_sold_out() {
+    let csv = "name,arch,vcpu,memory_mib,enis,ipv4_per_eni,price\n\
+               m5.large,amd64,2,8192,3,10,0.1\n\
+               m5.metal,amd64,96,393216,15,50,0.05\n";
+    let config = AccountConfig::new("demo", Catalog::from_csv("test", csv).unwrap());
+    let world = World::with(config, settings(), class(json!({}))).resolved();
+    assert_eq!(world.launched(&claim("a", &[ON_DEMAND]), 0).labels[INSTANCE_TYPE], "m5.large");
+
+    let shortage = Shortage { instance_type: Some("m5.large".into()), ..Default::default() };
+    world.line.account.lock().set_shortages(vec![shortage]);
+    // The solver gets the pods back first, since it may do better than metal.
+    let outcome = world.launch(&claim("b", &[ON_DEMAND]), 0);
+    assert!(matches!(outcome, Ok(LaunchOutcome::InsufficientCapacity(_))), "{outcome:?}");
+    assert_eq!(world.launched(&claim("c", &[ON_DEMAND]), 0).labels[INSTANCE_TYPE], "m5.metal");
 }
 
 #[test]
