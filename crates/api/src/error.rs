@@ -63,6 +63,23 @@ impl fmt::Display for Errors {
 
 impl std::error::Error for Errors {}
 
+/// The complaint about a value that is not of the OpenAPI type `wanted`.
+pub(crate) fn mismatch(wanted: &str, found: &Value) -> String {
+    let wanted = match wanted {
+        "object" => "a map",
+        "array" => "a list",
+        "string" => "a string",
+        "integer" => "an integer",
+        "boolean" => "true or false",
+        _ => "an integer or a string",
+    };
+    match found {
+        Value::Object(_) => format!("must be {wanted}, not a map"),
+        Value::Array(_) => format!("must be {wanted}, not a list"),
+        scalar => format!("must be {wanted}, not {scalar}"),
+    }
+}
+
 /// Deserializes a value, and names the field if that fails.
 pub(crate) fn deserialize<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError> {
     serde_path_to_error::deserialize(value).map_err(|error| {

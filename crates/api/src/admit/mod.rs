@@ -35,22 +35,8 @@ pub fn admit_update(object: Value, old: &Value) -> Result<Value, Errors> {
 }
 
 fn admit_over(mut object: Value, old: Option<&Value>) -> Result<Value, Errors> {
-    static POOL: LazyLock<Admission> = LazyLock::new(Admission::of::<NodePool>);
-    static CLAIM: LazyLock<Admission> = LazyLock::new(Admission::of::<NodeClaim>);
-    static CLASS: LazyLock<Admission> = LazyLock::new(Admission::of::<Ec2NodeClass>);
-    static OVERLAY: LazyLock<Admission> = LazyLock::new(Admission::of::<NodeOverlay>);
-    static BUFFER: LazyLock<Admission> = LazyLock::new(Admission::of::<CapacityBuffer>);
-
-    let text = |field: &str| object[field].as_str().unwrap_or_default();
-    let admission: &Admission = match Kind::find(text("apiVersion"), text("kind")) {
-        Some(Kind::NodePool) => &POOL,
-        Some(Kind::NodeClaim) => &CLAIM,
-        Some(Kind::Ec2NodeClass) => &CLASS,
-        Some(Kind::NodeOverlay) => &OVERLAY,
-        Some(Kind::CapacityBuffer) => &BUFFER,
-        _ => return Err(FieldError::new("kind", "must be one of Karpenter's custom resources").into()),
-    };
-
+    let admission = Admission::find(&object)
+        .ok_or_else(|| FieldError::new("kind", "must be one of Karpenter's custom resources"))?;
     remove_nulls(&mut object);
     let mut faults: Vec<_> =
         check_metadata(&object["metadata"]).into_iter().map(|it| it.under("metadata")).collect();
@@ -64,6 +50,10 @@ fn admit_over(mut object: Value, old: Option<&Value>) -> Result<Value, Errors> {
     Ok(object)
 }
 
+pub(crate) fn schema_of(object: &Value) -> Option<&'static Value> {
+    Admission::find(object).map(|admission| &admission.schema)
+}
+
 /// The schema of one kind, ready for use.
 struct Admission {
     schema: Value,
@@ -74,6 +64,23 @@ struct Admission {
 }
 
 impl Admission {
+    fn find(object: &Value) -> Option<&'static Self> {
+        static POOL: LazyLock<Admission> = LazyLock::new(Admission::of::<NodePool>);
+        static CLAIM: LazyLock<Admission> = LazyLock::new(Admission::of::<NodeClaim>);
+        static CLASS: LazyLock<Admission> = LazyLock::new(Admission::of::<Ec2NodeClass>);
+        static OVERLAY: LazyLock<Admission> = LazyLock::new(Admission::of::<NodeOverlay>);
+        static BUFFER: LazyLock<Admission> = LazyLock::new(Admission::of::<CapacityBuffer>);
+
+        match Kind::find(object["apiVersion"].as_str()?, object["kind"].as_str()?)? {
+            Kind::NodePool => Some(&POOL),
+            Kind::NodeClaim => Some(&CLAIM),
+            Kind::Ec2NodeClass => Some(&CLASS),
+            Kind::NodeOverlay => Some(&OVERLAY),
+            Kind::CapacityBuffer => Some(&BUFFER),
+            _ => None,
+        }
+    }
+
     fn of<T: JsonSchema>() -> Self {
         let schema = schema::structural::<T>();
         let (mut patterns, mut messages) = (Patterns::default(), BTreeMap::new());

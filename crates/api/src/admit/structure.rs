@@ -9,6 +9,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::FieldError;
+use crate::error::mismatch;
 use crate::schema::patterns;
 
 /// The patterns of a schema, each compiled when it is first needed.
@@ -75,22 +76,7 @@ impl Walk<'_> {
             | ("int-or-string", found @ Value::Number(_)) => {
                 self.report(path, format_args!("must be a string, not {found}: put it in quotes"));
             }
-            (_, found) => {
-                let wanted = match wanted {
-                    "object" => "a map",
-                    "array" => "a list",
-                    "string" => "a string",
-                    "integer" => "an integer",
-                    "boolean" => "true or false",
-                    _ => "an integer or a string",
-                };
-                let found = match found {
-                    Value::Object(_) => "a map".to_owned(),
-                    Value::Array(_) => "a list".to_owned(),
-                    scalar => scalar.to_string(),
-                };
-                self.report(path, format_args!("must be {wanted}, not {found}"));
-            }
+            (_, found) => self.report(path, mismatch(wanted, found)),
         }
     }
 

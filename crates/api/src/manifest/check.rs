@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Document, pod_from_template};
+use super::{Document, check_outline, pod_from_template};
 use crate::convert::to_resources;
 use crate::error::deserialize;
 use crate::{Errors, FieldError, Kind, Object, ResourceList, admit, legacy};
@@ -30,6 +30,8 @@ pub fn check(document: &mut Document) -> Result<(), Errors> {
         document.value = admit(document.value.take())?;
     } else if (kind.is_some() || template.is_some()) && document.name.is_empty() {
         return Err(FieldError::new("metadata.name", "is required, and must be a string").into());
+    } else {
+        check_outline(&document.value)?;
     }
     let value = &document.value;
     if let Some(path) = template {

@@ -1,6 +1,7 @@
 //! Manifests as people have them: YAML or JSON, many documents to a file, `List`s, saved on any system.
 
 mod check;
+mod outline;
 mod syntax;
 mod template;
 #[cfg(test)]
@@ -8,6 +9,7 @@ pub(crate) mod tests;
 
 use std::fmt;
 
+pub use outline::check_outline;
 use serde_json::Value;
 pub use syntax::{decode, decode_lossy, parse};
 pub use template::{default_pod, pod_from_template};

@@ -162,6 +162,20 @@ fn a_rule_that_cannot_be_read_is_an_error() {
 }
 
 #[test]
+fn maps_and_lists_are_where_kubernetes_has_them() {
+    let object = |head: &str, body: &str| error(&format!("{{{head}, metadata: {{name: a}}, {body}}}"));
+    let (node, job) = ("apiVersion: v1, kind: Node", "apiVersion: batch/v1, kind: Job");
+    assert_eq!(object(node, "spec: []"), "f.yaml:1: Node a: spec: must be a map, not a list");
+    assert_eq!(object(job, "status: 3"), "f.yaml:1: Job a: status: must be a map, not 3");
+    assert!(object(node, "spec: {taints: {}}").ends_with(" spec.taints: must be a list, not a map"));
+    let message = error(&deployment("{containers: [{}, {ports: [[80]]}]}"));
+    assert!(message.ends_with(".spec.containers[1].ports[0]: must be a map, not a list"), "{message}");
+
+    let newer = "{apiVersion: v1, kind: Node, metadata: {name: a}, spec: {taints: null, future: [1]}}";
+    assert_eq!(summary(newer.as_bytes()), ["1 Node a"]);
+}
+
+#[test]
 fn an_old_version_of_a_known_kind_is_not_skipped() {
     assert_eq!(
         error("{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: a}}"),

@@ -132,6 +132,7 @@ fn a_fault_is_named_by_file_object_and_field() {
         ("/objects", json!({}), "objects: invalid type"),
         ("/objects/2", json!("pod"), "objects[2]: apiVersion: is required"),
         ("/objects/2/kind", json!("Secret"), "objects[2]: Secret "),
+        ("/objects/2/status", json!([]), "objects[2]: Pod log-agent-"),
         ("/objects/2/spec/nodeName", json!(7), "objects[2]: Pod kube-system/log-agent-"),
     ] {
         let mut document = whole.clone();

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use kerf_api::manifest::check_outline;
 use kerf_api::{Kind, Meta, Object};
 use kerf_aws::catalog::Catalog;
 use kerf_engine::Settings;
@@ -72,6 +73,7 @@ impl Contents {
             if !keys.insert(Key::of(&manifest.json)) {
                 return Err(manifest.error("is listed twice"));
             }
+            check_outline(&manifest.json).map_err(|fault| manifest.error(fault))?;
             if let Some(kind) = Kind::ALL.into_iter().find(|&kind| manifest.is(kind)) {
                 let object = Object::from_value(kind, &manifest.json);
                 contents.objects.push(object.map_err(|error| InputError::new(&place, error))?);
