@@ -88,11 +88,15 @@ impl Still {
         std::mem::take(&mut self.objects).into_iter().map(WatchEvent::Applied).chain(unreadable)
     }
 
-    /// Takes a class's instance types if it is ready, and warns if not.
+    /// Takes a class's instance types if it is ready, and warns if it is not or a lookup failed.
     pub fn add_class(&mut self, name: &str, resolved: ResolvedClass) {
         let conditions = &resolved.status.conditions;
         match Ec2NodeClass::READY_PREREQUISITES.iter().find(|type_| !conditions.is_true(type_)) {
-            None => drop(self.instance_types.insert(name.into(), resolved.instance_types)),
+            None => {
+                self.instance_types.insert(name.into(), resolved.instance_types);
+                self.warnings
+                    .extend(resolved.errors.iter().map(|error| format!("EC2NodeClass {name}: {error}")));
+            }
             Some(type_) => {
                 let cause = conditions.get(type_).map_or(*type_, |condition| &condition.message);
                 self.warnings.push(format!("EC2NodeClass {name} is not ready: {cause}"));

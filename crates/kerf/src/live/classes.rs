@@ -11,7 +11,7 @@ use kerf_aws::calls::AwsApi;
 use kerf_engine::{CloudAnswer, CloudRequest, ResolvedClass, Sizes};
 use kerf_sim::Still;
 
-use super::read_only::ReadOnly;
+use super::read_only::{REFUSAL, ReadOnly};
 
 /// Stands for what goes only into user data, instance profiles and tags, none of which is made.
 const UNUSED: &str = "kerf-plan";
@@ -50,7 +50,10 @@ pub async fn resolve_class(
         class.metadata.annotations.get_or_insert_default().insert(Sizes::ANNOTATION.into(), sizes);
     }
     match provider.serve(CloudRequest::ResolveClass(Arc::new(class)), now).await? {
-        CloudAnswer::Class(resolved) => Ok(*resolved),
+        CloudAnswer::Class(mut resolved) => {
+            resolved.errors.retain(|error| !error.message.contains(REFUSAL));
+            Ok(*resolved)
+        }
         other => anyhow::bail!("a class was answered with {other:?}"),
     }
 }

@@ -4,6 +4,9 @@ use kerf_aws::calls::{AwsApi, AwsError, AwsResult};
 
 pub struct ReadOnly<A>(pub A);
 
+/// Is in the message of each error that a refusal causes.
+pub const REFUSAL: &str = "a command that only reads never calls";
+
 /// Goes by the verb, so that a call added later is refused unless it plainly reads. EKS is not asked
 /// either, since the cluster's name may not be known.
 fn is_allowed(method: &str) -> bool {
@@ -16,7 +19,7 @@ macro_rules! guard {
             $(async fn $method(&self, request: $request) -> AwsResult<$response> {
                 let method = stringify!($method);
                 if !is_allowed(method) {
-                    return Err(AwsError::service(403, "ReadOnly", format!("a command that only reads never calls {method}")));
+                    return Err(AwsError::service(403, "ReadOnly", format!("{REFUSAL} {method}")));
                 }
                 self.0.$method(request).await
             })*
