@@ -15,13 +15,12 @@ mod snapshot;
 mod spare;
 mod volumes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::NodePool;
 use kerf_api::objects::Pod;
 use kerf_model::SmolStr;
-use kerf_model::plan::Launch;
 use kerf_solver::Solution;
 
 pub(super) use self::claims::{create_claim, create_planned_claim, create_static_claim};
@@ -128,19 +127,12 @@ impl Provisioner {
         let mut room = buffer::Room::of(snapshot, solution);
         // The cluster has not stood still during the solve.
         let launches = &solution.plan.launches;
-        let is_needed = |launch: &Launch| launch.pods.iter().any(|&pod| is_unmoved(&snapshot.pods[pod], cx));
-        let needed: Vec<bool> = launches.iter().map(is_needed).collect();
-        let growing: BTreeSet<_> = launches
-            .iter()
-            .zip(&needed)
-            .filter(|(_, needed)| **needed)
-            .map(|(launch, _)| launch.pool)
-            .collect();
+        let outlines = Vec::from_iter(launches.iter().map(|launch| (launch.pool, &launch.pods[..])));
+        let needed = spare::still_needed(&outlines, |pod| is_unmoved(&snapshot.pods[pod], cx));
         for (launch, is_needed) in launches.iter().zip(needed) {
             let pods: Vec<&Pod> = launch.pods.iter().map(|&pod| &*snapshot.pods[pod]).collect();
             let pool = &snapshot.pools[launch.pool];
-            let is_spare = pods.is_empty() && growing.contains(&launch.pool);
-            if !is_current(pool, cx.store) || !(is_needed || is_spare) {
+            if !is_current(pool, cx.store) || !is_needed {
                 cx.shared.plan_is_stale = true;
                 continue;
             }

@@ -94,3 +94,26 @@ pub(super) fn strip(solution: &mut Solution, real: usize) -> BTreeSet<usize> {
     solution.refused.retain(|refused| !refused.pods.is_empty());
     &needed & &padded
 }
+
+/// Which launches, each given as its pool and its real pods, are worth making now. One for stand-ins alone
+/// is, only beside another of its pool.
+pub(super) fn still_needed(launches: &[(usize, &[usize])], still_waits: impl Fn(usize) -> bool) -> Vec<bool> {
+    let is_awaited = |pods: &[usize]| pods.iter().any(|&pod| still_waits(pod));
+    let growing: BTreeSet<_> =
+        launches.iter().filter(|(_, pods)| is_awaited(pods)).map(|(pool, _)| pool).collect();
+    (launches.iter())
+        .map(|(pool, pods)| if pods.is_empty() { growing.contains(pool) } else { is_awaited(pods) })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stand_ins_get_no_node_once_the_real_pods_have_found_one() {
+        let launches: [(usize, &[usize]); 4] = [(0, &[0, 1]), (0, &[]), (1, &[2]), (1, &[])];
+        assert_eq!(still_needed(&launches, |pod| pod == 1), [true, true, false, false]);
+        assert_eq!(still_needed(&launches, |_| false), [false; 4]);
+    }
+}
