@@ -76,7 +76,7 @@ impl NodeOverlay {
     pub fn validate(&self) -> Result<Requirements, Errors> {
         let (mut faults, mut entries) = (Vec::new(), Vec::new());
         for (index, given) in self.spec.requirements.iter().enumerate() {
-            let (key, values) = (given.key.clone(), given.values.clone());
+            let (key, values) = (given.key.clone(), given.values.as_slice().into());
             let entry = NodeRequirement { key, operator: given.operator, values, min_values: None };
             let key = if entry.key == label::NODE_POOL { Ok(()) } else { check_key(&entry.key) };
             let problem = key.and_then(|()| check_requirement(&entry)).err();
@@ -163,7 +163,7 @@ fn check_requirement(requirement: &NodeRequirement) -> Result<(), String> {
             }
         }
         Operator::Gt | Operator::Gte | Operator::Lt | Operator::Lte => {
-            if !matches!(values.as_slice(), [bound] if bound.parse::<i64>().is_ok()) {
+            if !matches!(&values[..], [bound] if bound.parse::<i64>().is_ok()) {
                 return Err(format!("{operator} needs one integer that is not negative"));
             }
         }

@@ -27,16 +27,22 @@ struct Args {
     /// Then halve every Deployment
     #[arg(long)]
     halve: bool,
+    /// Allow every size of node, with at most 30 pods on each, so that each claim lists hundreds of types
+    #[arg(long)]
+    any_size: bool,
 }
 
 fn main() -> Result<()> {
     let (args, started) = (Args::parse(), Instant::now());
-    let workload = Workload::platform(args.nodes);
+    let mut workload = Workload::platform(args.nodes);
+    workload.node_cpus.take_if(|_| args.any_size);
     let objects = [manifests::pool(&workload, Disruption::Default), manifests::demand(&workload)];
     let objects = Manifest::read(&workload.name, objects.join("\n---\n").as_bytes())?;
     let lifetime = json!({"spec": {"template": {"spec": {"expireAfter": "60h"}}}});
-    let opening = scenario(vec![json!({"patch": {"kind": "NodePool", "merge": lifetime}})])?;
-    let mut simulation = Simulation::start(objects, &opening, &Options::default())?;
+    let mut opening = vec![json!({"patch": {"kind": "NodePool", "merge": lifetime}})];
+    let density = json!({"spec": {"kubelet": {"maxPods": 30}}});
+    opening.extend(args.any_size.then(|| json!({"patch": {"kind": "EC2NodeClass", "merge": density}})));
+    let mut simulation = Simulation::start(objects, &scenario(opening)?, &Options::default())?;
 
     println!("STAGE      MINUTE  NODES  PENDING      $/H  LAUNCHES  EVICTIONS  REAL S");
     let mut play = |stage: &str, scenarios: &[Scenario]| {

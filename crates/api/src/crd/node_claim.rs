@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -132,9 +133,9 @@ pub struct NodeRequirement {
     /// How the label's value relates to `values`.
     pub operator: Operator,
     /// The values for `In` and `NotIn`, or one integer for `Gt`, `Gte`, `Lt` and `Lte`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     #[schemars(transform = pool_rules::requirement_values)]
-    pub values: Vec<String>,
+    pub values: Arc<[String]>,
     /// How many different values of the label the instance types on a NodeClaim must have between
     /// them.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,6 +8,7 @@ use kerf_api::objects::{Node, Object, Pod};
 use kerf_model::{PodShape, ShapeDigest, SmolStr};
 
 use super::Name;
+use super::interner::Interner;
 
 /// Sets of values by key, with no empty sets.
 pub(super) struct Multimap<K, V>(BTreeMap<K, BTreeSet<V>>);
@@ -60,13 +61,14 @@ pub(super) struct Indexes {
     /// By the last part of the provider ID.
     pub claims_by_instance: Multimap<SmolStr, SmolStr>,
     pub attachments_by_node: Multimap<SmolStr, SmolStr>,
-    /// The one copy of each shape that stored pods share.
-    shapes: BTreeSet<Arc<PodShape>>,
-    shapes_after_sweep: usize,
+    shapes: Interner<PodShape>,
+    /// Of claims' requirements. The hundreds of instance types that a claim lists outweigh all the rest of it.
+    value_lists: Interner<[String]>,
 }
 
 impl Indexes {
-    /// Moves `name` from where `old` had it to where `new` has it. A new pod gets the shared shape.
+    /// Moves `name` from where `old` had it to where `new` has it. A new object gets the shared copies
+    /// of its parts.
     pub fn update(&mut self, name: &Name, old: Option<&Object>, mut new: Option<&mut Object>) {
         if let Some(Object::Pod(pod)) = new.as_deref_mut() {
             // Most news of a pod is about its status, and moves nothing.
@@ -81,10 +83,15 @@ impl Indexes {
                 }
                 return;
             }
-            match self.shapes.get(&pod.shape) {
-                Some(shared) if Arc::ptr_eq(shared, &pod.shape) => {}
-                Some(shared) => Arc::make_mut(pod).shape = shared.clone(),
-                None => _ = self.shapes.insert(pod.shape.clone()),
+            if let Some(shared) = self.shapes.substitute(&pod.shape) {
+                Arc::make_mut(pod).shape = shared;
+            }
+        }
+        if let Some(Object::NodeClaim(claim)) = new.as_deref_mut() {
+            for index in 0..claim.spec.requirements.len() {
+                if let Some(shared) = self.value_lists.substitute(&claim.spec.requirements[index].values) {
+                    Arc::make_mut(claim).spec.requirements[index].values = shared;
+                }
             }
         }
         if let Some(old) = old {
@@ -146,12 +153,9 @@ impl Indexes {
         }
     }
 
-    /// Sweeps only once the shapes have doubled, so that the cost for each pod is constant.
-    pub fn forget_unused_shapes(&mut self) {
-        if self.shapes.len() > 2 * self.shapes_after_sweep {
-            self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
-            self.shapes_after_sweep = self.shapes.len();
-        }
+    pub fn forget_unused(&mut self) {
+        self.shapes.forget_unused();
+        self.value_lists.forget_unused();
     }
 }
 

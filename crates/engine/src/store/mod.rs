@@ -5,6 +5,7 @@
 //! versions of one kind being increasing integers, which Kubernetes guarantees.
 
 mod index;
+mod interner;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,7 +116,7 @@ impl Store {
     }
 
     pub fn take_changes(&mut self) -> impl Iterator<Item = Change> + use<> {
-        self.indexes.forget_unused_shapes();
+        self.indexes.forget_unused();
         std::mem::take(&mut self.changes).into_values()
     }
 
@@ -348,6 +349,21 @@ mod tests {
             let indexed: Vec<_> = store.pods_on("node").map(|pod| pod.meta.resource_version).collect();
             assert_eq!(indexed, [version]);
         }
+    }
+
+    #[test]
+    fn claims_share_their_lists_of_instance_types() {
+        let mut store = Store::default();
+        for (name, types) in [("a", ["m5", "c5"]), ("b", ["m5", "c5"]), ("c", ["m5", "r5"])] {
+            let mut claim = NodeClaim::default();
+            claim.metadata.name = Some(name.into());
+            let requirement = serde_json::json!({"key": "type", "operator": "In", "values": types});
+            claim.spec.requirements.push(serde_json::from_value(requirement).unwrap());
+            store.handle_watch(WatchEvent::Applied(Object::NodeClaim(Arc::new(claim))));
+        }
+        let types = |name| &store.get::<NodeClaim>(name).unwrap().spec.requirements[0].values;
+        assert!(Arc::ptr_eq(types("a"), types("b")));
+        assert_eq!(types("c")[..], ["m5", "r5"]);
     }
 
     #[test]
