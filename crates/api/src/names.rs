@@ -37,6 +37,19 @@ pub mod condition {
     pub const PROVISIONING: &str = "Provisioning";
 }
 
+/// Reasons of the condition `Drifted`.
+pub mod drift {
+    pub const NODE_POOL: &str = "NodePoolDrifted";
+    pub const REQUIREMENTS: &str = "RequirementsDrifted";
+    pub const INSTANCE_TYPE: &str = "InstanceTypeNotFound";
+    pub const NODE_CLASS: &str = "NodeClassDrift";
+    pub const AMI: &str = "AMIDrift";
+    pub const SECURITY_GROUP: &str = "SecurityGroupDrift";
+    pub const SUBNET: &str = "SubnetDrift";
+    pub const RESERVATION: &str = "CapacityReservationDrift";
+    pub const PLACEMENT_GROUP: &str = "PlacementGroupDrift";
+}
+
 pub mod finalizer {
     /// On NodeClaims and registered Nodes.
     pub const TERMINATION: &str = "karpenter.sh/termination";

@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use kerf_api::ConditionStatus::{self, False, Unknown};
 use kerf_api::Ec2NodeClassStatus;
 use kerf_api::names::condition::{AMIS_READY, SECURITY_GROUPS_READY, SUBNETS_READY};
+use kerf_api::names::drift;
 use kerf_engine::{DriftRule, DriftTest, RepairPolicy, Standard};
 use kerf_model::SmolStr;
 
@@ -13,9 +14,6 @@ use crate::amis;
 use crate::calls::Instance;
 use crate::names::label;
 
-const SECURITY_GROUP_DRIFT: &str = "SecurityGroupDrift";
-const SUBNET_DRIFT: &str = "SubnetDrift";
-const RESERVATION_DRIFT: &str = "CapacityReservationDrift";
 const NO_RESERVATION: SmolStr = SmolStr::new_static("none");
 
 const fn tolerate(condition: &'static str, status: ConditionStatus, minutes: i64) -> RepairPolicy {
@@ -57,13 +55,13 @@ pub(crate) fn of(status: &Ec2NodeClassStatus, findings: Findings) -> Standard {
         images: amis::images(&status.amis),
         lists_every_offering: knows_types && found.contains(SUBNETS_READY),
         drift_rules: vec![
-            DriftRule { reason: "NodeClassDrift", test: Some(DriftTest::Hash) },
-            rule("AMIDrift", AMIS_READY, DriftTest::Image),
-            rule(SECURITY_GROUP_DRIFT, SECURITY_GROUPS_READY, DriftTest::Trait([groups].into())),
-            rule(SUBNET_DRIFT, SUBNETS_READY, DriftTest::Trait(subnets.collect())),
-            DriftRule { reason: RESERVATION_DRIFT, test: reservations },
+            DriftRule { reason: drift::NODE_CLASS, test: Some(DriftTest::Hash) },
+            rule(drift::AMI, AMIS_READY, DriftTest::Image),
+            rule(drift::SECURITY_GROUP, SECURITY_GROUPS_READY, DriftTest::Trait([groups].into())),
+            rule(drift::SUBNET, SUBNETS_READY, DriftTest::Trait(subnets.collect())),
+            DriftRule { reason: drift::RESERVATION, test: reservations },
             DriftRule {
-                reason: "PlacementGroupDrift",
+                reason: drift::PLACEMENT_GROUP,
                 test: group_id.map(|id| DriftTest::Label(label::PLACEMENT_GROUP_ID, id)),
             },
         ],
@@ -74,9 +72,9 @@ pub(crate) fn of(status: &Ec2NodeClassStatus, findings: Findings) -> Standard {
 /// EC2 shows no network for an instance that is shutting down.
 pub(crate) fn traits(instance: &Instance, reservation_id: Option<&str>) -> Vec<(&'static str, SmolStr)> {
     let all = [
-        (SECURITY_GROUP_DRIFT, as_one(&instance.security_group_ids)),
-        (SUBNET_DRIFT, instance.subnet_id.as_deref().unwrap_or_default().into()),
-        (RESERVATION_DRIFT, reservation_id.map_or(NO_RESERVATION, Into::into)),
+        (drift::SECURITY_GROUP, as_one(&instance.security_group_ids)),
+        (drift::SUBNET, instance.subnet_id.as_deref().unwrap_or_default().into()),
+        (drift::RESERVATION, reservation_id.map_or(NO_RESERVATION, Into::into)),
     ];
     all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
 }

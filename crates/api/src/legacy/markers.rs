@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use super::{Level, Notes};
 use crate::manifest::Document;
 use crate::names::annotation::DO_NOT_DISRUPT;
+use crate::names::aws::label::ACCELERATOR_NAME;
 
 pub const PROVISIONER_NAME: &str = "karpenter.sh/provisioner-name";
 pub const INSTANCE_PODS: &str = "karpenter.k8s.aws/instance-pods";
-pub const ACCELERATOR: &str = "karpenter.k8s.aws/instance-accelerator-name";
 pub const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
 pub const DO_NOT_CONSOLIDATE: &str = "karpenter.sh/do-not-consolidate";
 const DISRUPTION_TAINT: &str = "karpenter.sh/disruption";
@@ -102,7 +102,7 @@ impl Search<'_, '_> {
                 self.notes.add(level, field, text);
             }
             INSTANCE_PODS => self.notes.action(field, format_args!("new nodes do not have {INSTANCE_PODS}")),
-            ACCELERATOR if has("inferentia") && !has("inferentia2") && !has("trainium") => self
+            ACCELERATOR_NAME if has("inferentia") && !has("inferentia2") && !has("trainium") => self
                 .notes
                 .note(field, "inferentia now means inf1 alone; the others are inferentia2 and trainium"),
             _ => {}

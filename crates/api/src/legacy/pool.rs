@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::fields::{self, Fields};
-use super::markers::{ACCELERATOR, DO_NOT_CONSOLIDATE, INSTANCE_PODS};
+use super::markers::{DO_NOT_CONSOLIDATE, INSTANCE_PODS};
 use super::{Generation, Notes, Settings};
 use crate::error::deserialize;
 use crate::manifest::Document;
 use crate::names::annotation::DO_NOT_DISRUPT;
+use crate::names::aws::label::ACCELERATOR_NAME;
 use crate::objects::remove_nulls;
 use crate::{Errors, FieldError, NodePool, admit};
 
@@ -178,7 +179,7 @@ impl<'a> Pool<'a> {
                 continue;
             }
             // Every Neuron device used to go by this one name.
-            if key == ACCELERATOR
+            if key == ACCELERATOR_NAME
                 && let Some(Value::Array(values)) = requirement.get_mut("values")
                 && values.contains(&json!("inferentia"))
             {

@@ -7,6 +7,7 @@ use super::fields::{self, Fields};
 use super::pool::{self, ClassKey, Pool};
 use super::{Class, Generation, Notes, Settings};
 use crate::manifest::Document;
+use crate::names::aws::label::{CATEGORY, FAMILY, GENERATION};
 use crate::{Errors, FieldError};
 
 const SPEC: [&str; 13] = [
@@ -24,10 +25,6 @@ const SPEC: [&str; 13] = [
     "ttlSecondsUntilExpired",
     "weight",
 ];
-
-const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
-const FAMILY: &str = "karpenter.k8s.aws/instance-family";
-const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 
 /// The pool, and the class of its inline `provider` if it has one.
 pub fn convert<'a>(

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use kerf_api::names::annotation::{NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION};
 use kerf_api::names::condition::{DRIFTED, INITIALIZED};
+use kerf_api::names::drift;
 use kerf_api::objects::Node;
 use kerf_api::{ConditionStatus, Ec2NodeClass, Kind, NodeClaim, Object};
 use kerf_engine::{CloudAnswer, CloudRequest, DriftTest, ResolvedClass, Size};
@@ -23,7 +24,7 @@ use crate::{InputError, Manifest, Premises};
 pub(crate) type RealSizes = BTreeMap<(String, String), (Resources, Resources)>;
 
 /// The reasons for drift that lie in the pool, and so are found again by themselves.
-const POOL_REASONS: [&str; 2] = ["NodePoolDrifted", "RequirementsDrifted"];
+const POOL_REASONS: [&str; 2] = [drift::NODE_POOL, drift::REQUIREMENTS];
 
 /// A class as it was, and as it resolves here.
 struct Class<'a> {

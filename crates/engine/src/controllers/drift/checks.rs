@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kerf_api::names::annotation::{
     NODE_CLASS_HASH, NODE_CLASS_HASH_VERSION, NODE_POOL_HASH, NODE_POOL_HASH_VERSION,
 };
+use kerf_api::names::drift;
 use kerf_api::objects::{Kind, Node};
 use kerf_api::{Ec2NodeClass, NodeClaim, NodePool};
 use kerf_model::{
@@ -72,12 +73,12 @@ pub(super) fn all(
         let comparable =
             own.filter(|_| claim.annotation(NODE_POOL_HASH_VERSION) == Some(NodePool::HASH_VERSION));
         // Not the pool's annotation, which lags: a claim made from a new template would differ from it.
-        verdicts.push(("NodePoolDrifted", Verdict::of(comparable.map(|own| own == template.hash))));
-        verdicts.push(("RequirementsDrifted", machine.meets_all(template)));
+        verdicts.push((drift::NODE_POOL, Verdict::of(comparable.map(|own| own == template.hash))));
+        verdicts.push((drift::REQUIREMENTS, machine.meets_all(template)));
     }
     if let Some(resolution) = resolution {
         if resolution.standard.lists_every_offering {
-            verdicts.push(("InstanceTypeNotFound", machine.is_offered()));
+            verdicts.push((drift::INSTANCE_TYPE, machine.is_offered()));
         }
         for rule in &resolution.standard.drift_rules {
             let verdict = match &rule.test {

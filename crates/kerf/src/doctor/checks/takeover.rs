@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kerf_api::names::condition::DRIFTED;
+use kerf_api::names::drift;
 use kerf_api::{Budget, DisruptionReason, NodeClaim, NodePool};
 use kerf_model::label::NODE_POOL;
 use kerf_sim::text::counted;
@@ -78,17 +79,17 @@ fn holds_drift(pool: &NodePool) -> bool {
 
 fn cause(reason: &str) -> &'static str {
     match reason {
-        "NodeClassDrift" => {
+        drift::NODE_CLASS => {
             "Their EC2NodeClass has another hash now. If it was not edited, settings.clusterCABundle differs from the one that they were launched with"
         }
-        "NodePoolDrifted" => "Their NodePool's template has changed since they were launched",
-        "RequirementsDrifted" => "They do not meet their NodePool's requirements",
-        "AMIDrift" => {
+        drift::NODE_POOL => "Their NodePool's template has changed since they were launched",
+        drift::REQUIREMENTS => "They do not meet their NodePool's requirements",
+        drift::AMI => {
             "Their class selects another AMI now. A running controller keeps what an alias such as @latest stood for up to a day, and a new one looks at once"
         }
-        "SubnetDrift" => "Their class no longer selects their subnet",
-        "SecurityGroupDrift" => "Their class selects other security groups now",
-        "InstanceTypeNotFound" => {
+        drift::SUBNET => "Their class no longer selects their subnet",
+        drift::SECURITY_GROUP => "Their class selects other security groups now",
+        drift::INSTANCE_TYPE => {
             "Their type is no longer offered in their zone, or their class has no subnet there"
         }
         _ => "They differ from what their class selects now",

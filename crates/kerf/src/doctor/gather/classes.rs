@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kerf_api::names::annotation::NODE_CLASS_HASH;
+use kerf_api::names::drift;
 use kerf_api::{Ec2NodeClass, Ec2NodeClassStatus};
 use kerf_aws::Provider;
 use kerf_aws::calls::{
@@ -190,7 +191,7 @@ async fn forecast(
         let untested =
             class.standard.drift_rules.iter().filter(|rule| rule.test.is_none()).map(|rule| rule.reason);
         let untested = Vec::from_iter(
-            untested.chain((!class.standard.lists_every_offering).then_some("InstanceTypeNotFound")),
+            untested.chain((!class.standard.lists_every_offering).then_some(drift::INSTANCE_TYPE)),
         );
         if is_used && !untested.is_empty() {
             let reasons = untested.join(", ");
