@@ -142,6 +142,6 @@ pub fn with_recipe<T>(settings: &Settings, class: &Ec2NodeClass, borrower: impl 
         enclave: false,
         labels: Labels::new(),
         taints: Vec::new(),
-        tags: crate::tags::launch_tags(settings, class, "pool"),
+        tags: crate::tags::launch_tags(&settings.cluster_name, class, "pool"),
     })
 }

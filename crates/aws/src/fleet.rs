@@ -10,7 +10,7 @@ use crate::calls::{
     CreateFleet, CreateLaunchTemplate, FleetInstances, FleetLaunchTemplateConfig, FleetOverride,
     LaunchTemplateSpecification, Placement,
 };
-use crate::names::{resource, tag};
+use crate::names::resource;
 use crate::narrow::Candidate;
 use crate::offerings::{RegionalType, max_pods};
 use crate::reservations::Kind;
@@ -144,8 +144,7 @@ impl Order {
     fn tagged(mut self, claim_name: &str, class_hash: &str) -> Self {
         for specification in &mut self.request.tag_specifications {
             if specification.resource_type == "instance" {
-                specification.tags.insert(tag::NODE_CLAIM.into(), claim_name.into());
-                specification.tags.insert(tag::NODE_CLASS_HASH.into(), class_hash.into());
+                specification.tags.extend(crate::claim_tags(claim_name, class_hash));
             }
         }
         self
@@ -184,6 +183,7 @@ pub(crate) mod tests {
 
     use super::*;
     use crate::fixtures::{claim, class, instance_types, settings, with_recipe};
+    use crate::names::tag;
     use crate::narrow::Demand;
 
     /// A spot order for m5.large and m6g.xlarge, in two zones.

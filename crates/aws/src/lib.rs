@@ -46,4 +46,4 @@ pub use provider::{Provider, StartError, major_minor};
 pub use provider_id::ProviderId;
 pub use rates::RATES;
 pub use settings::Settings;
-pub use tags::class_tags;
+pub use tags::{claim_tags, class_tags, launch_tags};

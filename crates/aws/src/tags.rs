@@ -17,10 +17,15 @@ pub fn class_tags(cluster_name: &str, class: &Ec2NodeClass) -> Tags {
 }
 
 /// `node_pool` is empty for a dry run and for a claim that has none.
-pub(crate) fn launch_tags(settings: &Settings, class: &Ec2NodeClass, node_pool: &str) -> Tags {
-    let mut tags = class_tags(&settings.cluster_name, class);
+pub fn launch_tags(cluster_name: &str, class: &Ec2NodeClass, node_pool: &str) -> Tags {
+    let mut tags = class_tags(cluster_name, class);
     tags.insert(tag::NODE_POOL.into(), node_pool.into());
     tags
+}
+
+/// What an instance gets beside the tags of its launch.
+pub fn claim_tags(claim_name: &str, class_hash: &str) -> Tags {
+    [(tag::NODE_CLAIM.into(), claim_name.into()), (tag::NODE_CLASS_HASH.into(), class_hash.into())].into()
 }
 
 pub(crate) fn profile_tags(settings: &Settings, class: &Ec2NodeClass) -> Tags {

@@ -82,7 +82,11 @@ impl<A: AwsApi> Provider<A> {
             enclave: context.demand.wants_enclave(),
             labels,
             taints: claim.spec.taints.iter().chain(&claim.spec.startup_taints).flatten().cloned().collect(),
-            tags: tags::launch_tags(&self.settings, class, claim.label(core::NODE_POOL).unwrap_or_default()),
+            tags: tags::launch_tags(
+                &self.settings.cluster_name,
+                class,
+                claim.label(core::NODE_POOL).unwrap_or_default(),
+            ),
         };
 
         let needed = subnets::addresses_needed(&self.settings, class, context.demand.pods());

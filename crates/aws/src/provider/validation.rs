@@ -101,7 +101,7 @@ impl<A: AwsApi> Provider<A> {
             enclave: false,
             labels: Labels::new(),
             taints: Vec::new(),
-            tags: tags::launch_tags(&self.settings, class, ""),
+            tags: tags::launch_tags(&self.settings.cluster_name, class, ""),
         };
         let subnets = lock(&self.addresses).roomiest(&status.subnets, &Default::default(), now);
         let market = lock(&self.market).snapshot();

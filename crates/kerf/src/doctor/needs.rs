@@ -67,7 +67,8 @@ pub fn all(scope: &Scope, settings: &Settings, fleet: &Fleet, classes: &[Class])
             .pools
             .iter()
             .find(|pool| pool.spec.template.spec.node_class_ref.name == class.object.name());
-        let tags = launch_tags(scope, class, pool.map_or("default", |pool| pool.name()));
+        let pool = pool.map_or("default", |pool| pool.name());
+        let tags = kerf_aws::launch_tags(&scope.cluster, &class.object, pool);
         needs.look_up(class);
         needs.launch(class, &tags, fleet.pools.is_empty() || !fleet.spot_pools().is_empty());
         needs.manage(&tags);
@@ -93,10 +94,10 @@ pub fn is_modelled(key: &str) -> bool {
     whole.contains(&key.as_str()) || key.contains(":requesttag/") || key.contains(":resourcetag/")
 }
 
-pub fn launch_tags(scope: &Scope, class: &Class, pool: &str) -> Tags {
-    let mut tags = class_tags(scope, class);
-    tags.insert(tag::NODE_POOL.into(), pool.into());
-    tags
+/// Those of a launch's tags that go on a resource of this kind.
+pub fn tags_on(kind: &str, launch: &Tags) -> Tags {
+    let of_claim = (kind == "instance").then(|| kerf_aws::claim_tags("claim", "hash"));
+    launch.clone().into_iter().chain(of_claim.into_iter().flatten()).collect()
 }
 
 fn class_tags(scope: &Scope, class: &Class) -> Tags {
@@ -196,7 +197,7 @@ impl Needs<'_> {
         ];
         created.extend(with_spot.then_some(("RunInstances", "spot-instances-request")));
         for (call, kind) in created {
-            let arn = self.ec2(&format!("{kind}/*"));
+            let (arn, tags) = (self.ec2(&format!("{kind}/*")), &tags_on(kind, tags));
             self.add(&format!("ec2:{call}"), &arn, setting(tags));
             self.add(
                 "ec2:CreateTags",

@@ -148,8 +148,9 @@ async fn launch_dry(sdk: &SdkClient, scope: &Scope, class: &Class) -> Option<Aws
         .ok()?
         .items
         .pop()?;
-    let tags = needs::launch_tags(scope, class, "");
-    let tagging = |kind: &str| TagSpecification { resource_type: kind.into(), tags: tags.clone() };
+    let tags = kerf_aws::launch_tags(&scope.cluster, &class.object, "");
+    let tagging =
+        |kind: &str| TagSpecification { resource_type: kind.into(), tags: needs::tags_on(kind, &tags) };
     let request = RunInstances {
         launch_template: LaunchTemplateSpecification {
             launch_template_id: Some(template.launch_template_id),

@@ -52,6 +52,16 @@ fn the_stock_policy_grants_exactly_the_actions_that_are_asked_about() {
 }
 
 #[test]
+fn a_ban_on_a_tag_that_only_instances_get_is_found() {
+    let mut policy = stock();
+    policy["Statement"].as_array_mut().unwrap().push(json!({
+        "Effect": "Deny", "Action": "ec2:RunInstances", "Resource": "*",
+        "Condition": {"Null": {"aws:RequestTag/kerf.dev/ec2nodeclass-hash": "false"}},
+    }));
+    assert_eq!(judge(&mut demanding(), &policy).status, Fail);
+}
+
+#[test]
 fn the_loss_of_any_statement_is_found_and_its_fix_mends_it() {
     let mut facts = demanding();
     for index in 0..stock()["Statement"].items().len() {
