@@ -3,7 +3,7 @@
 use crate::run::metrics::section;
 
 section! {
-    SECTION: "kerf's own", "Prices are list prices in US dollars, as NodeOverlays have changed them. Karpenter has none of these metrics.";
+    SECTION: "kerf's own", "Prices are list prices in US dollars, as NodeOverlays have changed them. Karpenter has none of these metrics. `--disable-cluster-state-observability` leaves out the lower bound and its ratio.";
 
     COST: Gauge = "kerf_cost_dollars_per_hour" ["nodepool", "capacity_type"]
         "The price of the instances that run, those that are starting or draining included";
