@@ -164,9 +164,8 @@ pub fn images(facts: &Facts, check: &mut Check) -> Seen<String> {
     let mut ids = BTreeSet::new();
     for class in facts.aws.classes.as_ref()? {
         let title = class.title();
-        let latest = || {
-            let family = class.object.ami_family().alias_name().unwrap_or("al2023");
-            let patch = json!({"spec": {"amiFamily": null, "amiSelectorTerms": [{"alias": format!("{family}@latest")}]}});
+        let latest = |family: &str| {
+            let patch = json!({"spec": {"amiSelectorTerms": [{"alias": format!("{family}@latest")}]}});
             facts.shell.kubectl(&[
                 "patch",
                 "ec2nodeclass",
@@ -179,7 +178,7 @@ pub fn images(facts: &Facts, check: &mut Check) -> Seen<String> {
         if let Some(condition) = unmet(class, AMIS_READY, check) {
             let message = format!("No AMI can be found for {title}: {}", condition.message);
             // User data is written for one family, so a change of family is not for pasting.
-            let keeps_family = class.object.alias().is_some() && condition.reason != "UnsupportedAlias";
+            let alias = class.object.alias().filter(|_| condition.reason != "UnsupportedAlias");
             let command = match class.is_assumed {
                 true => facts.shell.aws(&[
                     "ssm",
@@ -190,8 +189,9 @@ pub fn images(facts: &Facts, check: &mut Check) -> Seen<String> {
                     "--max-items",
                     "5",
                 ]),
-                false if keeps_family => latest(),
-                false => edit(facts, class),
+                false => {
+                    alias.and_then(|it| it.family.alias_name()).map_or_else(|| edit(facts, class), latest)
+                }
             };
             let fix = "select a release that exists for this Kubernetes version and region. The class's nodes then drift to it";
             check.find(Status::fail_if(!class.is_assumed), message, fix, [command]);

@@ -169,6 +169,14 @@ fn what_a_class_selects_must_exist_and_have_room() {
         class(facts).security_groups.as_mut().unwrap()[0].vpc_id = "vpc-2".into()
     });
     expect("images", Fail, &["al2023@latest"], condition("AMIsReady", ConditionStatus::False, ""));
+    let same_system = r#"{"spec":{"amiSelectorTerms":[{"alias":"bottlerocket@latest"}]}}"#;
+    expect("images", Fail, &[same_system], |facts| {
+        edit_class(facts, |class| {
+            class.spec.ami_family = Some(kerf_api::AmiFamily::Custom);
+            class.spec.ami_selector_terms[0].alias = Some("bottlerocket@v0.0.1".into());
+        });
+        condition("AMIsReady", ConditionStatus::False, "")(facts);
+    });
     expect("images", Warn, &["ami-1"], |facts| {
         class(facts).status.as_mut().unwrap().amis[0].deprecated = true
     });
