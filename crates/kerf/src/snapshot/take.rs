@@ -44,7 +44,7 @@ pub async fn take(kube: Client, decisions: &Decisions, now: Timestamp) -> Result
 
     let mut still = Still { objects: classes, ..Still::default() };
     resolve_classes(&provider, &mut still, now).await?;
-    warnings.append(&mut still.warnings);
+    warnings.extend(still.warnings.iter().map(|warning| without_arns(warning)));
 
     let source = |capacity_type| {
         if provider.priced_at(capacity_type).is_some() { Source::Aws } else { Source::Fallback }
@@ -127,4 +127,10 @@ impl Listing {
         }
         Ok(())
     }
+}
+
+/// AWS's denials name the caller, often by an email address, and snapshots are passed around.
+pub(super) fn without_arns(message: &str) -> String {
+    Vec::from_iter(message.split(' ').map(|word| if word.contains("arn:") { "(an ARN)" } else { word }))
+        .join(" ")
 }

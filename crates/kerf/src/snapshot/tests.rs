@@ -184,3 +184,10 @@ fn an_overlay_counts_only_with_its_gate() {
     );
     assert_ne!(plan(json!(["NodeOverlay"]))["disruptions"], plain["disruptions"]);
 }
+
+#[cfg(feature = "aws")]
+#[test]
+fn a_denial_is_stored_without_the_callers_name() {
+    let denial = "User: arn:aws:sts::111122223333:assumed-role/sso/me@example.com is not authorized";
+    assert_eq!(super::take::without_arns(denial), "User: (an ARN) is not authorized");
+}
