@@ -19,9 +19,7 @@ pub(crate) static AWS_LABEL_NAMES: LazyLock<BTreeSet<&'static str>> = LazyLock::
 /// Whether a NodePool is forbidden to set or require the label: the hostname, and anything in
 /// Karpenter's domains that is not well known.
 fn is_restricted_label(key: &str) -> bool {
-    let Some((domain, _)) = key.split_once('/') else { return false };
-    let is_within =
-        |parent| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+    let is_within = |domain| label::is_within(key, domain);
     let is_well_known = label::WELL_KNOWN.contains(&key) || aws::label::WELL_KNOWN.contains(&key);
     key == label::HOSTNAME || (!is_well_known && (is_within(GROUP) || is_within(AWS_GROUP)))
 }

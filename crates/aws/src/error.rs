@@ -8,6 +8,9 @@ pub(crate) const SPOT_ROLE_MISSING: &str = "SpotSLRCreationFailed";
 pub(crate) const PROFILE_MISSING: &str = "InstanceProfileNameInvalid";
 pub(crate) const SPOT_ROLE_ADVICE: &str = "create the account's role for spot with `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`";
 
+/// The reason of the one error that sums up all the rights that AWS has denied.
+pub const MISSING_PERMISSION: &str = "MissingPermission";
+
 pub(crate) fn cloud_error(reason: &str, message: impl Into<String>) -> CloudError {
     CloudError { reason: reason.into(), message: message.into() }
 }

@@ -41,9 +41,9 @@ mod type_labels;
 mod user_data;
 mod volumes;
 
-pub use error::launch_reason;
+pub use error::{MISSING_PERMISSION, launch_reason};
 pub use provider::{Provider, StartError, major_minor};
 pub use provider_id::ProviderId;
 pub use rates::RATES;
 pub use settings::Settings;
-pub use tags::{claim_tags, class_tags, launch_tags};
+pub use tags::{claim_tags, launch_tags, profile_tags};

@@ -4,11 +4,10 @@
 use kerf_api::Ec2NodeClass;
 use kerf_api::names::RESERVED_TAGS;
 
-use crate::Settings;
 use crate::calls::{Filter, TagSpecification, Tags};
 use crate::names::tag;
 
-pub fn class_tags(cluster_name: &str, class: &Ec2NodeClass) -> Tags {
+fn class_tags(cluster_name: &str, class: &Ec2NodeClass) -> Tags {
     let mut tags = class.spec.tags.clone().unwrap_or_default();
     tags.insert(format!("{}{cluster_name}", tag::CLUSTER_PREFIX), "owned".into());
     tags.insert(tag::CLUSTER_NAME.into(), cluster_name.into());
@@ -28,9 +27,9 @@ pub fn claim_tags(claim_name: &str, class_hash: &str) -> Tags {
     [(tag::NODE_CLAIM.into(), claim_name.into()), (tag::NODE_CLASS_HASH.into(), class_hash.into())].into()
 }
 
-pub(crate) fn profile_tags(settings: &Settings, class: &Ec2NodeClass) -> Tags {
-    let mut tags = class_tags(&settings.cluster_name, class);
-    tags.insert(tag::REGION.into(), settings.region.clone());
+pub fn profile_tags(cluster_name: &str, region: &str, class: &Ec2NodeClass) -> Tags {
+    let mut tags = class_tags(cluster_name, class);
+    tags.insert(tag::REGION.into(), region.into());
     tags
 }
 

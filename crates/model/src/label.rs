@@ -21,6 +21,8 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// What the nodes of an EKS managed node group have in place of [`CAPACITY_TYPE`].
 pub const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
+/// How EKS labels the nodes of Fargate.
+pub const EKS_COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 
 /// The keys that are well known on every cloud. A cloud adds its own in
 /// [`InstanceTypes::well_known`](crate::InstanceTypes::well_known).
@@ -49,6 +51,12 @@ pub fn add_aliases(labels: &mut Labels) {
             labels.entry(SmolStr::new_static(alias)).or_insert(value);
         }
     }
+}
+
+/// Whether the key's prefix is `domain`, or a subdomain of it.
+pub fn is_within(key: &str, domain: &str) -> bool {
+    let rest = key.split_once('/').and_then(|(prefix, _)| prefix.strip_suffix(domain));
+    rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// What a label's name must be, and its value unless empty: at most 63 letters, digits, `-`, `_` and `.`,

@@ -6,6 +6,7 @@
 
 mod hash;
 mod instance_type;
+mod interner;
 pub mod label;
 pub mod plan;
 mod pod;
@@ -19,6 +20,7 @@ mod taint;
 
 pub use hash::fnv1;
 pub use instance_type::{CapacityType, InstanceType, InstanceTypes, Offering, Reservation};
+pub use interner::Interner;
 pub use label::Labels;
 pub use pod::{
     HostPort, NodeTerm, PodAffinityTerm, PodShape, Protocol, ShapeDigest, TopologySpread, Weighted,

@@ -34,6 +34,11 @@ impl Price {
     pub fn dollars_per_month(self) -> f64 {
         self.dollars_per_hour() * 730.0
     }
+
+    /// As text, by the hour and by the month.
+    pub fn rates(self) -> String {
+        format!("{self} (${:.2}/month)", self.dollars_per_month())
+    }
 }
 
 impl fmt::Display for Price {

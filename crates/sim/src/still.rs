@@ -19,7 +19,7 @@ pub struct Still {
     pub unreadable: Vec<(Kind, Meta)>,
     /// What each node class that is ready can launch.
     pub instance_types: BTreeMap<SmolStr, Arc<InstanceTypes>>,
-    /// Why each of the other classes is not.
+    /// What was left out, why a class is not ready, and what is amiss with one that is.
     pub warnings: Vec<String>,
     pub premises: Premises,
 }

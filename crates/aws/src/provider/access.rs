@@ -64,7 +64,7 @@ impl<A> Witnessed<A> {
         let actions = Vec::from_iter(lacking.keys().filter_map(action)).join(", ");
         let denied = (!actions.is_empty()).then(|| {
             cloud_error(
-                "MissingPermission",
+                crate::MISSING_PERMISSION,
                 format!("AWS denies kerf {actions}; allow that in the IAM policy of its role"),
             )
         });

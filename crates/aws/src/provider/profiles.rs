@@ -56,7 +56,7 @@ impl<A: AwsApi> Provider<A> {
                 let request = CreateInstanceProfile {
                     instance_profile_name: name.clone(),
                     path: Some(self.profile_path(class)),
-                    tags: tags::profile_tags(&self.settings, class),
+                    tags: tags::profile_tags(&self.settings.cluster_name, &self.settings.region, class),
                 };
                 let created = self.api.create_instance_profile(request).await;
                 unless(&["EntityAlreadyExists"], created).map_err(failed("iam:CreateInstanceProfile"))?;

@@ -110,8 +110,5 @@ fn boot_taints(taints: &[Taint]) -> Vec<Taint> {
 
 /// A kubelet that gives itself an unknown label of Kubernetes' own domains does not start.
 fn kubelet_may_set(key: &str) -> bool {
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    let is_under =
-        |reserved| domain.strip_suffix(reserved).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    !is_under("kubernetes.io") && !is_under("k8s.io")
+    !label::is_within(key, "kubernetes.io") && !label::is_within(key, "k8s.io")
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Step, writes};
 
 /// Names the node class of a claim or Node, and marks the Node as kerf's to terminate.
-pub(super) const CLASS_LABEL: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub(super) const CLASS_LABEL: &str = kerf_api::names::aws::tag::NODE_CLASS;
 
 pub(super) fn is_marked(node: &Node, key: &str) -> bool {
     node.label(key) == Some("true")

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kerf_api::objects::{Node, Object, Pod};
-use kerf_model::{PodShape, ShapeDigest, SmolStr};
+use kerf_model::{Interner, PodShape, ShapeDigest, SmolStr};
 
 use super::Name;
-use super::interner::Interner;
 
 /// Sets of values by key, with no empty sets.
 pub(super) struct Multimap<K, V>(BTreeMap<K, BTreeSet<V>>);

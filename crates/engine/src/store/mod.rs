@@ -5,7 +5,6 @@
 //! versions of one kind being increasing integers, which Kubernetes guarantees.
 
 mod index;
-mod interner;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -100,10 +100,6 @@ pub fn tags_on(kind: &str, launch: &Tags) -> Tags {
     launch.clone().into_iter().chain(of_claim.into_iter().flatten()).collect()
 }
 
-fn class_tags(scope: &Scope, class: &Class) -> Tags {
-    kerf_aws::class_tags(&scope.cluster, &class.object)
-}
-
 type Entry = (String, Vec<String>);
 
 fn entry(key: &str, value: &str) -> Entry {
@@ -249,8 +245,7 @@ impl Needs<'_> {
             return;
         }
         let Scope { region, cluster, .. } = self.scope;
-        let mut tags = class_tags(self.scope, class);
-        tags.insert(tag::REGION.into(), region.clone());
+        let tags = kerf_aws::profile_tags(cluster, region, &class.object);
         let path =
             format!("instance-profile{}{}/{cluster}_0", profiles_path(region, cluster), class.object.uid());
         let (arn, owned) = (self.scope.arn("iam", &path), tagged("iam", &tags));

@@ -2,12 +2,12 @@
 
 use kerf_api::DisruptionReason;
 use kerf_engine::explanation::{Fate, Machine, NodeExplanation, Occasion, Purchase};
-use kerf_model::{Resources, resource};
+use kerf_model::{Price, Resources, resource};
 use kerf_sim::text::{Tone, counted};
 
 use super::page::Page;
 use crate::view::line::Line;
-use crate::view::words::{amount, gauge, rates, requests, share, span, state};
+use crate::view::words::{amount, gauge, requests, share, span, state};
 
 pub fn write(it: &NodeExplanation, page: &mut Page) {
     let verdict = match it.outlook.fate {
@@ -80,7 +80,7 @@ fn outlook(it: &NodeExplanation, page: &mut Page) {
 fn facts(NodeExplanation { machine, expires, .. }: &NodeExplanation, page: &mut Page) {
     let kind = [&machine.instance_type, &machine.capacity_type, &machine.zone].into_iter().flatten();
     let mut parts: Vec<_> = kind.map(ToString::to_string).collect();
-    parts.extend(machine.price_per_hour.map(rates));
+    parts.extend(machine.price_per_hour.map(Price::rates));
     page.heading(&if parts.is_empty() { "No instance type is known".into() } else { parts.join(", ") });
 
     let mut parts = vec![state(machine, page.now), format!("{} old", span(machine.created, page.now))];
@@ -102,7 +102,7 @@ fn facts(NodeExplanation { machine, expires, .. }: &NodeExplanation, page: &mut 
         page.put(2, line.and(Tone::Plain, &format!("  {used} of {all}")));
     }
     if let Some(idle) = machine.idle_per_hour {
-        page.say(2, Tone::Plain, &format!("{} of its price is idle.", rates(idle)));
+        page.say(2, Tone::Plain, &format!("{} of its price is idle.", idle.rates()));
     }
 }
 

@@ -4,7 +4,7 @@ use kerf_engine::explanation::{BudgetState, PoolExplanation};
 use kerf_sim::text::{Tone, counted};
 
 use super::page::Page;
-use crate::view::words::{amount, rates, span, tone_of};
+use crate::view::words::{amount, span, tone_of};
 
 pub fn write(it: &PoolExplanation, page: &mut Page) {
     let verdict = match (&it.fault, it.replicas) {
@@ -25,7 +25,7 @@ pub fn write(it: &PoolExplanation, page: &mut Page) {
     }
 
     if it.nodes > 0 {
-        let (price, idle) = (rates(it.price_per_hour), it.idle_per_hour);
+        let (price, idle) = (it.price_per_hour.rates(), it.idle_per_hour);
         page.heading(&format!("{} at {price}, {idle} of it idle", counted(it.nodes, "node")));
         page.each(&it.outlooks, |page, group| {
             let (fate, names) = (group.fate, page.names(&group.nodes));

@@ -6,8 +6,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kerf_api::names::condition::VALIDATION_SUCCEEDED;
 use kerf_api::{ConditionStatus, Ec2NodeClass, Object};
-use kerf_aws::Provider;
 use kerf_aws::calls::AwsApi;
+use kerf_aws::{MISSING_PERMISSION, Provider};
 use kerf_engine::{CloudAnswer, CloudRequest, ResolvedClass, Sizes};
 use kerf_sim::Still;
 
@@ -51,7 +51,10 @@ pub async fn resolve_class(
     }
     match provider.serve(CloudRequest::ResolveClass(Arc::new(class)), now).await? {
         CloudAnswer::Class(mut resolved) => {
-            resolved.errors.retain(|error| !error.message.contains(REFUSAL));
+            // The summary of missing rights is advice for the controller, and repeats the other errors.
+            resolved
+                .errors
+                .retain(|error| error.reason != MISSING_PERMISSION && !error.message.contains(REFUSAL));
             Ok(*resolved)
         }
         other => anyhow::bail!("a class was answered with {other:?}"),

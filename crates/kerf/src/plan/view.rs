@@ -7,7 +7,6 @@ use kerf_sim::Premises;
 use kerf_sim::text::{Palette, Tone, counted, gauge};
 
 use super::report::{Launch, Report};
-use crate::view::words::rates;
 
 /// Unless verbose, a list shows this many lines.
 const MOST_LINES: usize = 12;
@@ -38,7 +37,10 @@ pub fn render(report: &Report, palette: Palette, verbose: bool) -> String {
     if !report.disruptions.is_empty() {
         let nodes = report.disruptions.iter().map(|disruption| disruption.nodes.len()).sum();
         let saving = report.disruptions.iter().map(|disruption| disruption.saving_per_hour).sum();
-        page.heading(Tone::Strong, &format!("Remove {}, {}", counted(nodes, "node"), money(saving, rates)));
+        page.heading(
+            Tone::Strong,
+            &format!("Remove {}, {}", counted(nodes, "node"), money(saving, Price::rates)),
+        );
         let line = |it: &super::report::Disruption| {
             let mut parts = vec![it.reason.to_lowercase()];
             let types: Vec<_> = it.launches.iter().map(|launch| launch.instance_type.as_str()).collect();
@@ -104,7 +106,7 @@ impl Page {
         let pods = counted(launches.iter().map(|launch| launch.pods.len()).sum(), "pod");
         self.heading(
             Tone::Strong,
-            &format!("Buy {} for {pods} at {}", counted(launches.len(), "node"), rates(price)),
+            &format!("Buy {} for {pods} at {}", counted(launches.len(), "node"), price.rates()),
         );
 
         // Nodes of one offering share a row, unless each is to be shown.

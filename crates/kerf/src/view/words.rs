@@ -1,8 +1,8 @@
-//! The wording of prices, times, amounts and states.
+//! The wording of times, amounts and states.
 
 use jiff::Timestamp;
 use kerf_engine::explanation::{Fate, Machine, State};
-use kerf_model::{Price, Resources, resource};
+use kerf_model::{Resources, resource};
 use kerf_sim::text::Tone;
 
 use super::line::Line;
@@ -17,10 +17,6 @@ pub fn sentence(message: &str) -> String {
         }
         _ => format!("{message}."),
     }
-}
-
-pub fn rates(price: Price) -> String {
-    format!("{price} (${:.2}/month)", price.dollars_per_month())
 }
 
 /// To the largest unit of which there are two.

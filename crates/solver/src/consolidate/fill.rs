@@ -2,7 +2,7 @@
 
 use super::sketch::{Atlas, Counter, Item, Set, Sketch, members_of};
 use super::tariff::Lot;
-use super::trial::UNSTEERED_ROOM_PERCENT;
+use super::trial::unsteered_room;
 use crate::dimensions::fits;
 use crate::topology::{NO_DOMAIN, Rule};
 
@@ -104,7 +104,7 @@ impl Sketch<'_> {
         let is_loose = (scene.problem.policy.unsteered || members_of(sources).any(is_unsteered))
             && waiting.iter().filter(|&&count| count > 0).count() > 1;
         let usable = |&room: &i64| {
-            if is_loose { (i128::from(room) * UNSTEERED_ROOM_PERCENT / 100) as i64 } else { room }
+            if is_loose { unsteered_room(room) } else { room }
         };
         self.places.iter().flat_map(|&node| &rooms[node]).map(usable).collect()
     }

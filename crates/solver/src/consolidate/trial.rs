@@ -15,9 +15,13 @@ use crate::scene::Scene;
 
 /// The share of a node's room that a move counts on when kube-scheduler is left to itself. Unlike
 /// pods, placed in any order, strand some.
-pub const UNSTEERED_ROOM_PERCENT: i128 = 85;
+const UNSTEERED_ROOM_PERCENT: i128 = 85;
 /// Each attempt does without the sources that failed the last.
 const MAX_ATTEMPTS: usize = 6;
+
+pub fn unsteered_room(room: i64) -> i64 {
+    (i128::from(room) * UNSTEERED_ROOM_PERCENT / 100) as i64
+}
 
 /// Fails with the sources that have a pod without a place.
 pub fn run(
@@ -59,7 +63,7 @@ fn leave_slack(problem: &mut Problem) {
     if problem.policy.unsteered && problem.pods.windows(2).any(differ) {
         for node in &mut problem.nodes {
             for (name, left) in node.room.clone().iter() {
-                node.room.set(name, (i128::from(left) * UNSTEERED_ROOM_PERCENT / 100) as i64);
+                node.room.set(name, unsteered_room(left));
             }
         }
     }

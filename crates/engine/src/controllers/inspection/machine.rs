@@ -8,9 +8,6 @@ use super::{Moment, share_of};
 use crate::controllers::{nodes, steering};
 use crate::explanation::{Machine, State};
 
-/// How EKS labels the nodes of Fargate.
-const EKS_COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
-
 /// At least one of the two is there.
 #[derive(Clone, Copy)]
 pub(super) struct Pair<'a> {
@@ -120,6 +117,6 @@ impl Moment {
 fn capacity_type(labels: &Labels) -> Option<SmolStr> {
     let of_node_group =
         || Some(labels.get(label::EKS_CAPACITY_TYPE)?.to_lowercase().replace('_', "-").into());
-    let fargate = || labels.get(EKS_COMPUTE_TYPE).filter(|it| *it == "fargate").cloned();
+    let fargate = || labels.get(label::EKS_COMPUTE_TYPE).filter(|it| *it == "fargate").cloned();
     labels.get(label::CAPACITY_TYPE).cloned().or_else(of_node_group).or_else(fargate)
 }

@@ -234,7 +234,7 @@ fn describe(action: &PreviewAction) -> Option<String> {
     }
     let money = match action.saving < Price::ZERO {
         true => format!("costs {} more", Price::ZERO - action.saving),
-        false => format!("saves {} (${:.2}/month)", action.saving, action.saving.dollars_per_month()),
+        false => format!("saves {}", action.saving.rates()),
     };
     let cause = if is_drift { "it is due for replacement" } else { "it is underutilized" };
     Some(match places.is_empty() {

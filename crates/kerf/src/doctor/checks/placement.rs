@@ -1,7 +1,7 @@
 //! The controller must run on nodes that are not its own: it would evict itself, and once its last node
 //! had gone nothing would launch another.
 
-use kerf_model::label::NODE_POOL;
+use kerf_model::label::{EKS_COMPUTE_TYPE, NODE_POOL};
 use kerf_sim::text::counted;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::live::json::Json;
 
 /// Labels that only nodes of EKS's or eksctl's making have.
 const FOREIGN_LABELS: [&str; 3] =
-    ["eks.amazonaws.com/nodegroup", "eks.amazonaws.com/compute-type", "alpha.eksctl.io/nodegroup-name"];
+    ["eks.amazonaws.com/nodegroup", EKS_COMPUTE_TYPE, "alpha.eksctl.io/nodegroup-name"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
@@ -28,9 +28,7 @@ pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
     let hosts = Vec::from_iter(
         pods.iter().filter_map(|pod| nodes.iter().find(|node| pod["spec"]["nodeName"] == node.name())),
     );
-    if !hosts.is_empty()
-        && hosts.iter().all(|node| node.label("eks.amazonaws.com/compute-type") == Some("fargate"))
-    {
+    if !hosts.is_empty() && hosts.iter().all(|node| node.label(EKS_COMPUTE_TYPE) == Some("fargate")) {
         return Ok("the controller runs on Fargate".into());
     }
 

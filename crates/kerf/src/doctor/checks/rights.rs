@@ -185,7 +185,7 @@ fn grant(scope: &Scope, needs: &[&Need]) -> String {
     policy::text(json!({"Version": "2012-10-17", "Statement": statements}))
 }
 
-/// Names an inline policy after its text, so that one fix never overwrites another. This is FNV-1a.
+/// Names an inline policy after its text, so that one fix never overwrites another.
 fn checksum(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    kerf_model::fnv1(text.as_bytes()) as u32
 }

@@ -1,6 +1,6 @@
 //! The objects that decisions need, kept current by watches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use kerf_api::objects::Meta;
 use kerf_api::{Kind, Object};
 use kerf_engine::{KubeError, WatchEvent};
 use kerf_kube::Client;
-use kerf_model::{PodShape, SmolStr};
+use kerf_model::{Interner, PodShape, SmolStr};
 use kerf_sim::Still;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -43,9 +43,7 @@ struct Collection {
     arriving: Option<Members>,
     attempts: u32,
     is_unavailable: bool,
-    /// The one copy of each shape that pods share.
-    shapes: BTreeSet<Arc<PodShape>>,
-    shapes_after_sweep: usize,
+    shapes: Interner<PodShape>,
 }
 
 impl Objects {
@@ -118,9 +116,12 @@ impl Collection {
                 (self.members, self.is_unavailable) = (Some(Members::new()), true);
             }
             WatchEvent::Applied(mut object) => {
-                if let Object::Pod(pod) = &mut object {
-                    self.intern(&mut Arc::make_mut(pod).shape);
+                if let Object::Pod(pod) = &mut object
+                    && let Some(shared) = self.shapes.substitute(&pod.shape)
+                {
+                    Arc::make_mut(pod).shape = shared;
                 }
+                self.shapes.forget_unused();
                 self.set(object.meta(), Some(Ok(object)));
             }
             WatchEvent::Malformed { kind, meta, error } => {
@@ -128,18 +129,6 @@ impl Collection {
                 self.set(meta, Some(Err(why)));
             }
             WatchEvent::Deleted { meta, .. } => self.set(meta, None),
-        }
-    }
-
-    fn intern(&mut self, shape: &mut Arc<PodShape>) {
-        match self.shapes.get(&*shape) {
-            Some(shared) => *shape = shared.clone(),
-            None => _ = self.shapes.insert(shape.clone()),
-        }
-        // A sweep at each doubling costs a constant for each shape.
-        if self.shapes.len() > 2 * self.shapes_after_sweep {
-            self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
-            self.shapes_after_sweep = self.shapes.len();
         }
     }
 
@@ -211,7 +200,11 @@ mod tests {
             WatchEvent::Applied(Object::from_value(Kind::Pod, &json).unwrap())
         };
         let mut collection = Collection { members: Some(Members::new()), ..Collection::default() };
-        for revision in 0..100 {
+        let first = pod("a", 0);
+        let WatchEvent::Applied(Object::Pod(a)) = &first else { unreachable!() };
+        let oldest = Arc::downgrade(&a.shape);
+        collection.apply(first);
+        for revision in 1..100 {
             collection.apply(pod("a", revision));
             collection.apply(pod("b", revision));
         }
@@ -220,7 +213,7 @@ mod tests {
         assert!(
             matches!(&still.objects[..], [Object::Pod(a), Object::Pod(b)] if Arc::ptr_eq(&a.shape, &b.shape))
         );
-        assert!(collection.shapes.len() < 10);
+        assert!(oldest.upgrade().is_none());
     }
 
     #[test]

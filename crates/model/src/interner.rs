@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub(super) struct Interner<T: ?Sized> {
+pub struct Interner<T: ?Sized> {
     values: BTreeSet<Arc<T>>,
     count_after_sweep: usize,
 }
