@@ -291,16 +291,18 @@ impl<'a> Catalog<'a> {
         &self.rooms[offer * width..(offer + 1) * width]
     }
 
+    /// How many values each `minValues` of a pool asks for.
+    pub fn wanted_spans(&self, pool: usize) -> Vec<usize> {
+        self.min_values[pool].iter().map(|&(_, least)| least).collect()
+    }
+
     pub fn balances(&self) -> Vec<i64> {
         self.accounts.iter().map(|account| account.balance).collect()
     }
 
     /// What launching an offer takes from a limit of its pool.
     pub fn charge(&self, offer: usize, account: usize) -> i64 {
-        match self.accounts[account].name.as_str() {
-            resource::NODES => 1,
-            name => self.offers[offer].instance_type.capacity.get(name),
-        }
+        against_limit(&self.accounts[account].name, &self.offers[offer].instance_type.capacity)
     }
 
     /// What launching an offer takes from each account.
@@ -407,6 +409,12 @@ impl<'a> Catalog<'a> {
     pub fn matching_any(&self, alternatives: &[Requirements]) -> Bits {
         alternatives.iter().fold(self.none(), |offers, one| &offers | &self.matching(one))
     }
+}
+
+/// What a node of this capacity counts against its pool's limit on `name`.
+#[inline]
+pub fn against_limit(name: &str, capacity: &Resources) -> i64 {
+    if name == resource::NODES { 1 } else { capacity.get(name) }
 }
 
 pub fn clash(first: &[HostPort], second: &[HostPort]) -> bool {

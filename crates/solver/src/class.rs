@@ -18,8 +18,10 @@ use crate::topology::{Rule, Term, Topology};
 pub struct Alike<'a> {
     /// Oldest first.
     pub pods: Vec<usize>,
-    /// Those of the first pod. Others differ at most in labels that no selector reads.
+    /// That of the first pod. Others differ at most in labels that no selector reads.
     pub shape: &'a PodShape,
+    /// Those of the first pod. Others have the same drivers and node terms in the same order, but may
+    /// have claims of their own.
     pub volumes: &'a [Volume],
     /// Volumes that other pods use too, and that so may be attached already.
     pub shared_volumes: Vec<&'a Volume>,

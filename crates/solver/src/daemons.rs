@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet as Bits;
-use kerf_model::{Labels, PodAffinityTerm, PodShape, label};
+use kerf_model::{PodAffinityTerm, PodShape, label};
 
 use crate::census::{Census, Place};
 use crate::class::{Builder, Class, Level};
 use crate::reach;
 use crate::scene::could_run;
+use crate::selection::namespace_labels;
 use crate::topology::{Brought, Rule, Term};
 
 /// Applies pod affinity and anti-affinity.
@@ -57,9 +58,8 @@ fn is_required_affinity(term: &Term) -> bool {
 /// Returns the offers whose DaemonSets match the class's required affinity.
 fn account(builder: &mut Builder, census: &Census, class: &mut Class) -> Bits {
     let (problem, catalog, shape) = (builder.problem, builder.catalog, class.shape);
-    let no_labels = Labels::new();
     let selects = |term: &PodAffinityTerm, pod: &PodShape| {
-        term.selects(pod, problem.namespaces.get(&pod.namespace).unwrap_or(&no_labels))
+        term.selects(pod, namespace_labels(&problem.namespaces, pod))
     };
     let (mut hostile, mut friendly) = (Bits::new(), Bits::new());
     let mut closed = Vec::new();

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet as Bits;
-use kerf_model::plan::Volume;
+use kerf_model::plan::{Problem, Volume};
 
 use crate::catalog::Catalog;
 use crate::census::Place;
@@ -14,7 +14,7 @@ use crate::ledger::Ledger;
 use crate::refusal::{Blocker, PoolBlocker, Refusal};
 use crate::spelling::Speller;
 use crate::topology::Rule;
-use crate::{purchase, template};
+use crate::{Refused, purchase, template};
 
 pub fn diagnose(ledger: &Ledger, class: &Class, speller: &Speller) -> Refusal {
     let pools = ledger.scene.problem.pools.iter().enumerate();
@@ -30,6 +30,28 @@ pub fn diagnose(ledger: &Ledger, class: &Class, speller: &Speller) -> Refusal {
     blockers.sort_by_key(|(rank, _)| *rank);
     let blockers: Vec<_> = blockers.into_iter().map(|(_, blocker)| blocker).collect();
     if blockers.is_empty() { Refusal::NoNodePool } else { Refusal::Blocked(blockers) }
+}
+
+/// Gives each pod a refusal of its own where a volume blocks the class. The class is diagnosed once,
+/// with the volumes of its first pod, but claims differ from pod to pod.
+pub fn with_own_claims(problem: &Problem, class: &Class, refused: Refused) -> Vec<Refused> {
+    let is_volume = |pool: &PoolBlocker| matches!(pool.blocker, Blocker::Volume { .. });
+    let pools = match &refused.refusal {
+        Refusal::Blocked(pools) if pools.iter().any(is_volume) => pools,
+        _ => return vec![refused],
+    };
+    let own = |&pod: &usize| {
+        let mut pools = pools.clone();
+        for pool in &mut pools {
+            if let Blocker::Volume { claim } = &mut pool.blocker
+                && let Some(position) = class.volumes.iter().position(|volume| volume.id == *claim)
+            {
+                claim.clone_from(&problem.pods[pod].volumes[position].id);
+            }
+        }
+        Refused { pods: vec![pod], refusal: Refusal::Blocked(pools) }
+    };
+    refused.pods.iter().map(own).collect()
 }
 
 /// Notes what was probably meant, and says whether the pool may then serve.
@@ -188,10 +210,8 @@ fn min_values(ledger: &Ledger, class: &Class, pool: usize, offers: &Bits) -> Res
         return Ok(());
     };
     let mut cell = offers & &catalog.of_template[catalog.offers[first].template];
-    for partition in class.required().pins.iter().map(|&pin| &ledger.scene.topology.partitions[pin]) {
-        cell &= &partition.offers_in[partition.of_offer[first]];
-    }
-    let wanted: Vec<usize> = minimums.iter().map(|&(_, least)| least).collect();
+    ledger.scene.topology.keep_domains_of(first, &class.required().pins, &mut cell);
+    let wanted = catalog.wanted_spans(pool);
     let (_, spans) = purchase::witnesses(catalog, first, &cell, &wanted, |_| true);
     match minimums.iter().zip(spans).find(|((_, wanted), possible)| possible < wanted) {
         Some(((key, wanted), possible)) => {

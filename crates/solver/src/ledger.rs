@@ -68,6 +68,14 @@ pub struct Ledger<'a> {
 }
 
 impl Host<'_> {
+    /// The host as topology sees it, given its `number` in the ledger.
+    pub fn as_place(&self, number: usize) -> Place {
+        match &self.purchase {
+            Some(purchase) => Place::New { host: Some(number), offer: purchase.offer() },
+            None => Place::Existing(number),
+        }
+    }
+
     /// A new host as it was before it got its pods, but still held to the offers that they left it.
     pub fn emptied(&self, scene: &Scene) -> Self {
         let mut purchase = self.purchase.clone();
@@ -253,11 +261,7 @@ impl<'a> Ledger<'a> {
         let topology = &self.scene.topology;
         let mut classes = BTreeSet::new();
         for (number, host) in self.hosts.iter().enumerate() {
-            let new = host
-                .purchase
-                .as_ref()
-                .map(|purchase| Place::New { host: Some(number), offer: purchase.offer() });
-            let place = new.unwrap_or(Place::Existing(number));
+            let place = host.as_place(number);
             let broken = |term: &Term| {
                 // The pod is in the tally already.
                 let tally = self.census.at(topology, term.group, place);

@@ -80,16 +80,24 @@ fn solve_scene(scene: Scene) -> Solution {
         ledger = fairer;
     }
 
-    let mut refused = scene.unplannable.clone();
-    let speller = Speller::new(&scene.problem.pools, &scene.problem.nodes);
-    for (class, waiting) in scene.classes.iter().zip(&ledger.waiting).filter(|(_, pods)| !pods.is_empty()) {
-        let pods = waiting.iter().rev().copied().collect();
-        refused.push(Refused { pods, refusal: diagnosis::diagnose(&ledger, class, &speller) });
-    }
-    refused.sort_by_key(|refused| refused.pods[0]);
+    let refused = refusals(&ledger);
     let plan = launch::plan(&mut ledger);
     let lower_bound = bound::lower_bound(&ledger, plan.price());
     Solution { plan, refused, lower_bound }
+}
+
+/// The pods that are left out: class by class, in the order of each class's first such pod.
+fn refusals(ledger: &Ledger) -> Vec<Refused> {
+    let scene = ledger.scene;
+    let mut by_class: Vec<_> = scene.unplannable.iter().map(|refused| vec![refused.clone()]).collect();
+    let speller = Speller::new(&scene.problem.pools, &scene.problem.nodes);
+    for (class, waiting) in scene.classes.iter().zip(&ledger.waiting).filter(|(_, pods)| !pods.is_empty()) {
+        let pods = waiting.iter().rev().copied().collect();
+        let refused = Refused { pods, refusal: diagnosis::diagnose(ledger, class, &speller) };
+        by_class.push(diagnosis::with_own_claims(scene.problem, class, refused));
+    }
+    by_class.sort_by_key(|refused| refused[0].pods[0]);
+    by_class.into_iter().flatten().collect()
 }
 
 /// Places one batch of classes after another. kube-scheduler binds pods in an order of its own, so a
@@ -99,7 +107,7 @@ fn in_any_order<'a>(scene: &'a Scene<'a>, batches: &[Vec<usize>]) -> Ledger<'a> 
     let mut held_back: Vec<BTreeSet<usize>> = Vec::new();
     loop {
         let mut ledger = Ledger::new(scene);
-        singly::honour_plans(&mut ledger, &all);
+        singly::honour_plans(&mut ledger);
         for first in 0..=held_back.len() {
             for batch in batches {
                 let mut classes = batch.clone();

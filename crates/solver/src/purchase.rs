@@ -72,9 +72,7 @@ impl Purchase {
         let around = |offer: usize, offers: &Bits| {
             let mut cell = offers.clone();
             cell &= &catalog.of_template[catalog.offers[offer].template];
-            for partition in pins.iter().map(|&pin| &ledger.scene.topology.partitions[pin]) {
-                cell &= &partition.offers_in[partition.of_offer[offer]];
-            }
+            ledger.scene.topology.keep_domains_of(offer, pins, &mut cell);
             if !pins.is_empty() && !catalog.min_values[catalog.offers[offer].pool].is_empty() {
                 keep_whole_types(catalog, &mut cell);
             }
@@ -98,8 +96,7 @@ impl Purchase {
                     ceiling_is_stale: true,
                 });
             }
-            let minimums = &catalog.min_values[catalog.offers[offer].pool];
-            let asked = || minimums.iter().map(|&(_, least)| least).collect();
+            let asked = || catalog.wanted_spans(catalog.offers[offer].pool);
             let wanted: Vec<usize> = before.map_or_else(asked, |before| before.spans.clone());
             let (witnesses, spans) =
                 witnesses(catalog, offer, &offers, &wanted, |other| usable(other, &load));

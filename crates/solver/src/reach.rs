@@ -114,7 +114,7 @@ impl<'a, 'c> Reaches<'a, 'c> {
     }
 }
 
-pub fn volume_terms(volumes: &[Volume]) -> Vec<&[Requirements]> {
+fn volume_terms(volumes: &[Volume]) -> Vec<&[Requirements]> {
     volumes.iter().map(|volume| &volume.node_terms[..]).filter(|terms| !terms.is_empty()).collect()
 }
 

@@ -21,7 +21,7 @@ pub struct PoolBlocker {
     pub blocker: Blocker,
 }
 
-/// The first obstacle between a pod and a pool. Later variants are nearer to success.
+/// The first obstacle between a pod and a pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Blocker {
     /// The pool's own requirements match no offering.
@@ -46,6 +46,7 @@ pub enum Blocker {
     /// The pod and a DaemonSet's pods must keep apart.
     DaemonAntiAffinity,
     /// `most` is the most that is left beside DaemonSets on a type that meets the other requests.
+    /// Below zero, the DaemonSets themselves do not fit, and the pod may request none.
     Resource {
         name: SmolStr,
         requested: i64,
@@ -121,6 +122,7 @@ impl Blocker {
         }
     }
 
+    /// Higher is nearer to success.
     pub(crate) fn nearness(&self) -> u8 {
         match self {
             Self::EmptyPool => 0,
@@ -185,7 +187,15 @@ impl fmt::Display for Blocker {
             Self::DaemonAntiAffinity => {
                 f.write_str("runs a DaemonSet that pod anti-affinity keeps the pod away from; narrow the rule's selector")
             }
-            Self::Resource { name, requested, most: ..=0, .. } => write!(
+            Self::Resource { name, requested, most: most @ ..0, .. } => {
+                let excess = resource::quantity(name, most.saturating_neg());
+                write!(f, "runs DaemonSets that request {excess} more of {name}{hint} than a node for the pod has")?;
+                if *requested > 0 {
+                    write!(f, ", and the pod requests {}", resource::quantity(name, *requested))?;
+                }
+                f.write_str("; allow a type with more, lower their requests or keep them off the pool")
+            }
+            Self::Resource { name, requested, most: 0, .. } => write!(
                 f,
                 "has no instance type with {name} to spare, and the pod requests {}{hint}; allow a type that has it",
                 resource::quantity(name, *requested)

@@ -161,9 +161,7 @@ impl<'a> Draft<'a> {
                 if ledger.place(index, level, Target::Host(host)).is_some() {
                     return Some(host);
                 }
-                let offer = ledger.hosts[host].purchase.as_ref().map(Purchase::offer);
-                let place =
-                    offer.map_or(Place::Existing(host), |offer| Place::New { host: Some(host), offer });
+                let place = ledger.hosts[host].as_place(host);
                 if !level.pins.is_empty() && ledger.topology_allows(class, level, place, true) {
                     held_back.push(host);
                 }
@@ -205,9 +203,7 @@ impl<'a> Draft<'a> {
             let start = cells.len();
             while let Some(first) = scene.first_fit(&rest, &class.requests) {
                 let mut offers = rest.clone();
-                for partition in level.pins.iter().map(|&pin| &scene.topology.partitions[pin]) {
-                    offers &= &partition.offers_in[partition.of_offer[first]];
-                }
+                scene.topology.keep_domains_of(first, &level.pins, &mut offers);
                 rest.difference_with(&offers);
                 self.drop_too_narrow(class, level, &mut offers);
                 cells.extend(scene.first_fit(&offers, &class.requests).map(|first| Cell {

@@ -78,22 +78,13 @@ impl<'a> Scene<'a> {
 
     /// By dimension, what the pods of all classes request together.
     pub fn demand(&self) -> Vec<f64> {
-        let mut demand = vec![0.0; self.catalog.dimensions.len()];
-        for class in &self.classes {
-            let amounts = demand.iter_mut().zip(&class.requests);
-            amounts.for_each(|(total, &amount)| *total += amount as f64 * class.pods.len() as f64);
-        }
-        demand
+        add_demand(vec![0.0; self.catalog.dimensions.len()], &self.classes)
     }
 
     /// Pods that others wait for come first, then high priority, then few choices, then size.
     fn in_order(&self, mut classes: Vec<Class<'a>>) -> Vec<Class<'a>> {
-        let mut totals = vec![1.0; self.catalog.dimensions.len()];
-        for class in &classes {
-            for (total, &request) in totals.iter_mut().zip(&class.requests) {
-                *total += request as f64 * class.pods.len() as f64;
-            }
-        }
+        // They start at one, since they are divided by.
+        let totals = add_demand(vec![1.0; self.catalog.dimensions.len()], &classes);
         classes.sort_by_cached_key(|class| {
             let first = &class.levels[0];
             let can_buy = self.first_fit(&class.required().reach.offers, &class.requests).is_some();
@@ -108,6 +99,16 @@ impl<'a> Scene<'a> {
         });
         classes
     }
+}
+
+/// `totals`, by dimension, with the requests of all the classes' pods added.
+fn add_demand(mut totals: Vec<f64>, classes: &[Class]) -> Vec<f64> {
+    for class in classes {
+        for (total, &request) in totals.iter_mut().zip(&class.requests) {
+            *total += request as f64 * class.pods.len() as f64;
+        }
+    }
+    totals
 }
 
 /// Whether some pending pod could run on one of `offers`.

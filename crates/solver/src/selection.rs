@@ -94,8 +94,7 @@ impl<'a> Selections<'a> {
         if self.all.is_empty() {
             return Vec::new();
         }
-        let no_labels = Labels::new();
-        let namespace_labels = self.namespaces.get(&pod.namespace).unwrap_or(&no_labels);
+        let namespace_labels = namespace_labels(self.namespaces, pod);
         let indexed =
             pod.labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
         let mut ids: Vec<usize> = indexed.flatten().chain(&self.unindexed).copied().collect();
@@ -103,4 +102,10 @@ impl<'a> Selections<'a> {
         ids.sort_unstable();
         ids
     }
+}
+
+/// The labels of a pod's namespace. One that is not known has none.
+pub fn namespace_labels<'n>(namespaces: &'n BTreeMap<SmolStr, Labels>, pod: &PodShape) -> &'n Labels {
+    static NONE: Labels = Labels::new();
+    namespaces.get(&pod.namespace).unwrap_or(&NONE)
 }

@@ -9,15 +9,15 @@ use crate::dimensions::{add, fits, sum};
 use crate::ledger::{Fit, Ledger, Target};
 
 /// Puts pods on the nodes that were bought for them. Preferences were weighed then.
-pub fn honour_plans(ledger: &mut Ledger, classes: &[usize]) {
+pub fn honour_plans(ledger: &mut Ledger) {
     let scene = ledger.scene;
     if scene.problem.nodes.iter().all(|node| node.planned.is_empty()) {
         return;
     }
     let mut digests = BTreeMap::new();
     let mut waiting: BTreeMap<_, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
-    for &class in classes {
-        for pod in std::mem::take(&mut ledger.waiting[class]) {
+    for (class, pods) in ledger.waiting.iter_mut().enumerate() {
+        for pod in std::mem::take(pods) {
             let shape = &scene.problem.pods[pod].shape;
             let digest = *digests.entry(Arc::as_ptr(shape)).or_insert_with(|| shape.digest());
             waiting.entry(digest).or_default().entry(class).or_default().push(pod);
@@ -50,7 +50,7 @@ pub fn honour_plans(ledger: &mut Ledger, classes: &[usize]) {
     for (class, pods) in waiting.into_values().flatten() {
         ledger.waiting[class].extend(pods);
     }
-    classes.iter().for_each(|&class| ledger.waiting[class].sort_unstable_by(|a, b| b.cmp(a)));
+    ledger.waiting.iter_mut().for_each(|pods| pods.sort_unstable_by(|a, b| b.cmp(a)));
 }
 
 /// Places pods that want to share a node with others, each time adding a pod that they wait for.

@@ -146,6 +146,13 @@ impl<'a> Topology<'a> {
         &self.partitions[self.groups[group].partition]
     }
 
+    /// Narrows `offers` to those that share the domain of `offer` in each of the partitions `pins`.
+    pub fn keep_domains_of(&self, offer: usize, pins: &[usize], offers: &mut Bits) {
+        for partition in pins.iter().map(|&pin| &self.partitions[pin]) {
+            *offers &= &partition.offers_in[partition.of_offer[offer]];
+        }
+    }
+
     /// `could_buy` tells whether some pending pod could run on one of the given offers.
     pub fn find_real_domains(&mut self, could_buy: impl Fn(&Bits) -> bool) {
         for partition in &mut self.partitions {

@@ -106,8 +106,8 @@ fn offerings<'a>(launch: &'a Launch, of: &'a InstanceType) -> impl Iterator<Item
     of.offerings.iter().filter(allowed)
 }
 
-/// Fixes the launch's capacity type, and returns its types whose every offering is within `ceiling`,
-/// cheapest first. The expected type is among them.
+/// Fixes the launch's capacity type, and returns its types whose every offering is within `ceiling`:
+/// the expected type first, and then the others from the cheapest on.
 fn affordable<'p>(launch: &mut Launch, pool: &'p Pool, ceiling: Price) -> Vec<&'p InstanceType> {
     launch.requirements.add(label::CAPACITY_TYPE, Requirement::one_of([launch.capacity_type.as_str()]));
     let is_dear = |offering: &Offering| offering.price > ceiling;

@@ -47,13 +47,15 @@ impl Sketch<'_> {
         let length = |room: &[i64]| {
             room.iter().zip(weights).map(|(&left, w)| (left.max(0) as f64 * w).powi(2)).sum::<f64>().sqrt()
         };
-        let mut lengths: Vec<f64> = rooms.chunks(width).map(length).collect();
+        // Not by `chunks`: with no pods and no DaemonSets, the width is zero.
+        let by_place = || (0..self.places.len()).map(|place| &rooms[place * width..][..width]);
+        let mut lengths: Vec<f64> = by_place().map(length).collect();
         *work += self.items.len() + rooms.len() + counts.len() / 16;
         let is_fading = |&member: &usize| stage.survey.candidates[member].fading;
         let fading: Vec<bool> = self.members.iter().map(is_fading).collect();
         let mut last = vec![0; self.items.len()];
         if manner.balances {
-            let open = rooms.chunks(width).enumerate().filter(|(place, _)| is_open(place));
+            let open = by_place().enumerate().filter(|(place, _)| is_open(place));
             self.put_last(&mut waiting, &mut last, open.map(|(_, room)| room), work);
         }
 

@@ -1,5 +1,8 @@
 //! A move keeps the preferences that a pod enjoys now, and owes it no others. Otherwise nine pods that
 //! would like a node each, but share one, could only be moved to nine nodes.
+//!
+//! Node preferences are tried one at a time, so of several that a pod enjoys, a move may keep only the
+//! heaviest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,7 +11,7 @@ use kerf_model::plan::{Demand, Problem};
 use kerf_model::{PodAffinityTerm, PodShape, SmolStr, label};
 
 use super::Survey;
-use crate::selection::{Selection, Selections};
+use crate::selection::{Selection, Selections, namespace_labels};
 
 /// `pods` are the survey's from `first` on.
 pub fn lower(survey: &Survey, first: usize, pods: &mut [Demand]) {
@@ -102,8 +105,7 @@ impl<'a> Company<'a> {
 
     /// The pods of a term in the node's domain, apart from the term's owner.
     fn others(&mut self, term: &'a PodAffinityTerm, owner: &PodShape, node: usize) -> u32 {
-        let no_labels = Default::default();
-        let own = term.selects(owner, self.problem.namespaces.get(&owner.namespace).unwrap_or(&no_labels));
+        let own = term.selects(owner, namespace_labels(&self.problem.namespaces, owner));
         self.count(Selection::of_term(term), &term.topology_key, node).0.saturating_sub(own.into())
     }
 

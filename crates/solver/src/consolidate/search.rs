@@ -18,8 +18,9 @@ use crate::scene::Scene;
 const NEIGHBOURHOOD: usize = 48;
 /// The nodes with room that take part besides.
 pub const OTHER_PLACES: usize = 48;
-/// Steps of a few nanoseconds, for one neighbourhood and for the whole search.
+/// Steps of a few nanoseconds for one local search. A neighbourhood may get several.
 const LOCAL_WORK: usize = 12_000_000;
+/// No further neighbourhood is searched after this many steps.
 const TOTAL_WORK: usize = 50_000_000;
 const MAX_TRIALS: usize = 4;
 /// The solver packs about this much tighter than the tariff's greedy does.

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kerf_model::PodShape;
 use kerf_model::plan::{ExistingNode, Problem};
-use kerf_model::{PodShape, resource};
 
 use super::{Goal, Survey, preferences};
+use crate::catalog::against_limit;
 
 pub struct Stage<'s> {
     pub survey: &'s Survey,
@@ -65,8 +66,7 @@ impl<'s> Stage<'s> {
             // A pool at its limit could otherwise never replace a node.
             let pool = source.pool.and_then(|pool| problem.pools.get_mut(pool));
             for (name, left) in pool.into_iter().flat_map(|pool| &mut pool.headroom) {
-                let freed = if name == resource::NODES { 1 } else { source.capacity.get(name) };
-                *left = left.saturating_add(freed);
+                *left = left.saturating_add(against_limit(name, &source.capacity));
             }
         }
         let moves = |pod: usize| sources.iter().any(|&source| candidates[source].pods.contains(&pod));

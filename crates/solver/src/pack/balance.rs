@@ -5,7 +5,7 @@
 //! and overflow counts squared. Room then has a price in every bin, as in an augmented Lagrangian,
 //! and each step of such an exchange pays by itself.
 
-use super::fleet::{Bin, Fleet};
+use super::fleet::{Bin, Fleet, transfer};
 use super::instance::Instance;
 use super::repair::{Effort, PARTNERS};
 use super::vector::{LANES, Vector, Weights, lanes, total};
@@ -112,12 +112,7 @@ fn trade(
     }
     let (after, Some(partner)) = best else { return false };
     effort.spent += 6;
-    let piece = bins[from].take(instance, position);
-    if let Some(partner) = partner {
-        let other = bins[to].take(instance, partner);
-        bins[from].put(instance, other, 1);
-    }
-    bins[to].put(instance, piece, 1);
+    transfer(instance, bins, (from, to), position, partner);
     after < before * 0.999
 }
 

@@ -98,6 +98,23 @@ impl Bin {
     }
 }
 
+/// Moves the pod at `position` to another bin, in exchange for the one at `partner` if there is one.
+#[inline(always)]
+pub fn transfer(
+    instance: &Instance,
+    bins: &mut [Bin],
+    (from, to): (usize, usize),
+    position: usize,
+    partner: Option<usize>,
+) {
+    let piece = bins[from].take(instance, position);
+    if let Some(partner) = partner {
+        let other = bins[to].take(instance, partner);
+        bins[from].put(instance, other, 1);
+    }
+    bins[to].put(instance, piece, 1);
+}
+
 #[derive(Clone)]
 pub struct Fleet<'i> {
     pub instance: &'i Instance,

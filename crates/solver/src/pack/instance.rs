@@ -58,8 +58,8 @@ pub struct Instance {
     pub weights: Weights,
 }
 
-/// For each lane, its dimension, its unit and the whole demand.
-pub struct Scale(Vec<(usize, i64, i64)>);
+/// For each lane, its dimension and its unit.
+pub struct Scale(Vec<(usize, i64)>);
 
 impl Scale {
     fn new(catalog: &Catalog, order: &Order, part: &Part, offers: &Bits) -> Self {
@@ -79,7 +79,7 @@ impl Scale {
             if demand / unit > MAX_ROOM {
                 top = top.min(offers.ones().map(|offer| catalog.room(offer)[dimension]).max().unwrap_or(0));
             }
-            lanes.push((users, (dimension, unit * (top / unit / MAX_ROOM + 1), demand)));
+            lanes.push((users, (dimension, unit * (top / unit / MAX_ROOM + 1))));
         }
         lanes.sort_by_key(|&(users, _)| std::cmp::Reverse(users));
         Self(lanes.into_iter().map(|(_, lane)| lane).take(LANES).collect())
@@ -91,7 +91,7 @@ impl Scale {
 
     fn size(&self, requests: &[i64], round_up: bool) -> Vector {
         let mut size = Vector::default();
-        for (lane, &(dimension, unit, _)) in self.0.iter().enumerate() {
+        for (lane, &(dimension, unit)) in self.0.iter().enumerate() {
             let whole = requests[dimension] / unit + i64::from(round_up && requests[dimension] % unit != 0);
             size.0[lane] = whole.min(2 * MAX_ROOM) as i32;
         }
@@ -103,7 +103,7 @@ impl Scale {
         let mut scaled = Vector::default();
         let mut lane = 0;
         while lane < self.0.len() {
-            let (dimension, unit, _) = self.0[lane];
+            let (dimension, unit) = self.0[lane];
             scaled.0[lane] = (room[dimension] / unit).clamp(0, most[lane]) as i32;
             lane += 1;
         }

@@ -12,11 +12,21 @@ const WEIGHINGS: usize = 8;
 /// What a branch counts for, in trial placements.
 pub const BRANCH_WORK: usize = 8;
 
-/// Pods are traded two at a time only among this many pieces of a filling.
+/// Pods leave two at a time only from among this many pieces of a filling.
 const MAX_PAIRED: usize = 8;
 
 /// Pieces, each with a count.
 pub type Filling = Vec<(usize, u32)>;
+
+/// The ways to take one pod out of a filling, and then the ways to take two.
+#[inline]
+pub fn leavers(filling: &[(usize, u32)]) -> impl Iterator<Item = [Option<usize>; 2]> {
+    let few = &filling[..filling.len().min(MAX_PAIRED)];
+    let pairs = few.iter().enumerate().flat_map(move |(at, &(one, count))| {
+        few[at + usize::from(count == 1)..].iter().map(move |&(other, _)| [Some(one), Some(other)])
+    });
+    filling.iter().map(|&(one, _)| [Some(one), None]).chain(pairs)
+}
 
 /// Adds pods from `left` to `bin`, and returns each piece with how many it took.
 ///
@@ -192,22 +202,14 @@ impl Branching<'_> {
         let mut counts: Vec<u32> = self.choices.iter().map(taken).collect();
         loop {
             let (mut free, mut crowd) = (room, self.crowd.clone());
-            let present: Vec<usize> = (0..counts.len()).filter(|&choice| counts[choice] > 0).collect();
-            for &at in &present {
-                free -= self.choices[at].size.times(counts[at]);
-                crowd.add(&pieces[self.choices[at].piece], counts[at] as i32);
+            let present: Vec<_> =
+                counts.iter().copied().enumerate().filter(|&(_, count)| count > 0).collect();
+            for &(at, count) in &present {
+                free -= self.choices[at].size.times(count);
+                crowd.add(&pieces[self.choices[at].piece], count as i32);
             }
-            let singles = present.iter().map(|&one| [Some(one), None]);
-            let few = &present[..present.len().min(MAX_PAIRED)];
-            let pairs = few
-                .iter()
-                .enumerate()
-                .flat_map(|(at, &one)| few[at..].iter().map(move |&other| [Some(one), Some(other)]));
             let mut best = (self.best_worth * (WORTH_FINDING - 1.0), None);
-            for out in singles
-                .chain(pairs)
-                .filter(|out| out[0] != out[1] || out[0].is_some_and(|one| counts[one] > 1))
-            {
+            for out in leavers(&present) {
                 let gone = || out.iter().flatten().map(|&at| &self.choices[at]);
                 let space = gone().fold(free, |space, choice| space + choice.size);
                 let lost: f64 = gone().map(|choice| choice.value).sum();

@@ -1,8 +1,9 @@
-//! Vector bin packing with priced bins. It knows sizes, sets of offers and caps on sharing a node,
-//! and nothing of Kubernetes.
+//! Vector bin packing with priced bins. Pods reach it as sizes, sets of offers and caps on sharing a
+//! node. Beyond those, `shortlist` knows of spot pools and `minValues`, and `scatter` of kube-scheduler.
 
 mod balance;
 mod bottleneck;
+mod bound;
 mod cover;
 mod exact;
 mod fleet;
@@ -23,10 +24,10 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet as Bits;
 
+pub use self::bound::lower_bound;
 use self::fleet::Fleet;
 use self::greedy::Aim;
 use self::instance::{Instance, Purpose};
-use self::patterns::Patterns;
 use self::relaxation::Relaxation;
 use crate::catalog::Catalog;
 use crate::dimensions::fits;
@@ -35,9 +36,6 @@ use crate::dimensions::fits;
 /// part wastes a fraction of one node.
 const PODS_PER_PART: usize = 12_000;
 const ITEMS_PER_PART: usize = 2_000;
-
-/// A bound is worked on further if the plan costs this many times as much.
-const LOOSE_BOUND: f64 = 1.012;
 
 /// The slacks, in percent, that are tried when the scheduler is not steered, until it strands little.
 const SLACKS: [i64; 4] = [0, 5, 10, 20];
@@ -225,32 +223,4 @@ fn within_limits<'i>(instance: &'i Instance, captive: &[bool], balances: &[i64])
     }
     let (_, fleet) = best;
     if fleet.pods() == instance.pods() { search::improve(fleet, relaxation, balances) } else { fleet }
-}
-
-/// A price, in billionths of a dollar an hour, below which no set of `offers` holds the order.
-/// A fleet of so many `nodes` is `known` to hold it at that price.
-pub fn lower_bound(catalog: &Catalog, order: &Order, offers: &Bits, known: f64, nodes: usize) -> f64 {
-    let all: Part = order.items.iter().enumerate().map(|(index, item)| (index, item.count)).collect();
-    let (reserved, unlimited) = {
-        let reserved = catalog.filter(offers, |offer| catalog.offers[offer].reservation.is_some());
-        let unlimited = offers ^ &reserved;
-        (reserved, unlimited)
-    };
-    let all: Part = all.into_iter().filter(|&(item, _)| order.has_place(catalog, item, &unlimited)).collect();
-    let instance = Instance::new(catalog, order, &all, &unlimited, Purpose::Bound);
-    if !reserved.is_clear() {
-        return Relaxation::new(&instance).bound_beside(&instance, catalog, &reserved);
-    }
-    if let Some(best) = exact::solve(&instance) {
-        return best.cost();
-    }
-    let relaxation = Relaxation::new(&instance);
-    let (bound, _) = relaxation.whole_bound(&instance, known);
-    if bound * LOOSE_BOUND > known || !patterns::could_help(&instance, nodes) {
-        return bound;
-    }
-    let mut fleet = Fleet::new(&instance);
-    greedy::extend(&mut fleet, instance.counts(), &relaxation.values, Aim::Price, &[]);
-    let budget = search::hard_budget(&instance) / 2;
-    Patterns::generate(&fleet, budget).raise(bound, &instance, budget / 3)
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::fleet::{Bin, Fleet};
+use super::fleet::{Bin, Fleet, transfer};
 use super::instance::MAX_ROOM;
 use super::vector::{LANES, Vector, Weights, lanes};
 
@@ -121,12 +121,7 @@ pub fn settle(fleet: &mut Fleet, patience: usize, effort: &mut Effort) -> bool {
         }
         let (after, Some(partner)) = best else { continue };
         let listed = bins[to].overflows();
-        let piece = bins[from].take(instance, position);
-        if let Some(partner) = partner {
-            let other = bins[to].take(instance, partner);
-            bins[from].put(instance, other, 1);
-        }
-        bins[to].put(instance, piece, 1);
+        transfer(instance, bins, (from, to), position, partner);
         if !listed && bins[to].overflows() && !overflowing.contains(&to) {
             overflowing.push(to);
         }

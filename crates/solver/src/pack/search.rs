@@ -66,7 +66,7 @@ struct Replacement {
 
 /// The work allowed for an instance, in trial placements: next to nothing for a few pods, and
 /// less than linear for an order of many parts.
-pub fn budget(instance: &Instance) -> usize {
+fn budget(instance: &Instance) -> usize {
     let pods = instance.pods();
     let alone = (50_000 + 30 * pods * pods).min(8000 * pods).min(2_800_000 + 400 * pods);
     (alone as f64 * instance.portion.cbrt()) as usize

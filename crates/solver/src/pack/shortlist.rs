@@ -140,11 +140,11 @@ impl<'c> Shortlist<'c> {
     /// Whether a full node of this offer would still leave its pool's `minValues` as far met as an
     /// empty one.
     fn keeps_min_values(&self, instance: &Instance, offer: usize, room: &Vector) -> bool {
-        let minimums = &self.catalog.min_values[self.catalog.offers[offer].pool];
-        if minimums.is_empty() {
+        let pool = self.catalog.offers[offer].pool;
+        if self.catalog.min_values[pool].is_empty() {
             return true;
         }
-        let wanted: Vec<usize> = minimums.iter().map(|&(_, least)| least).collect();
+        let wanted = self.catalog.wanted_spans(pool);
         let spans = |room: &Vector| {
             let usable = |other| self.stands_in(instance, other, offer, room);
             purchase::witnesses(self.catalog, offer, &self.catalog.buyable, &wanted, usable).1

@@ -6,10 +6,7 @@
 
 use super::fleet::Bin;
 use super::instance::Instance;
-use super::knapsack::Filling;
-
-/// Pods leave two at a time only from among this many pieces of a filling.
-const MAX_PAIRED: usize = 8;
+use super::knapsack::{Filling, leavers};
 
 pub struct Trader<'t> {
     instance: &'t Instance,
@@ -34,14 +31,10 @@ impl<'t> Trader<'t> {
             bin.put(instance, piece, count);
             spare[piece] -= count;
         }
-        let few = &filling[..filling.len().min(MAX_PAIRED)];
-        let pairs = few.iter().enumerate().flat_map(|(at, &(one, count))| {
-            few[at + usize::from(count == 1)..].iter().map(move |&(other, _)| [Some(one), Some(other)])
-        });
         let mut best = (least, None);
         let mut entrants = Vec::new();
         let mut trials = 0;
-        for out in filling.iter().map(|&(one, _)| [Some(one), None]).chain(pairs) {
+        for out in leavers(filling) {
             let (mut space, mut lost) = (bin.free(), 0.0);
             for &gone in out.iter().flatten() {
                 space += instance.pieces[gone].size;

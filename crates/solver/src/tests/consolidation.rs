@@ -89,6 +89,11 @@ fn with_tolls(mut survey: Survey, dollars_a_pod: f64) -> Survey {
 }
 
 #[test]
+fn nodes_go_when_there_are_no_pods_and_no_daemons() {
+    assert_eq!(outcome(&fleet(&["m5."], &[("m5.large", &[]), ("m5.xlarge", &[])])), "[0, 1] for []");
+}
+
+#[test]
 fn of_two_nodes_that_could_take_each_others_pods_the_one_with_fewer_goes() {
     let (small, large) = (pod("small", 100), pod("large", 900));
     let survey = fleet(&["m5."], &[("m5.large", &[(&small, 9)]), ("m5.large", &[(&large, 1)])]);

@@ -6,6 +6,7 @@ use kerf_model::plan::{Pool, Problem};
 use kerf_model::{HostPort, Operator, PodShape, Protocol, Requirement, Taint, TaintEffect, Weighted, label};
 
 use super::fixture::*;
+use crate::{Blocker, Refusal};
 
 fn placements(problem: &Problem) -> Vec<usize> {
     solved(problem).plan.placements.iter().map(|placement| placement.node).collect()
@@ -153,7 +154,50 @@ fn volumes_pin_the_zone_and_count_against_a_known_attach_limit() {
     problem.known_attach_limits.insert("m5.large".into(), [(EBS.into(), 2)].into());
     assert_eq!(required(&problem, label::ZONE), ["In [b]", "In [b]"]);
     problem.pools[0].requirements = one_of(label::ZONE, &["a"]);
-    assert_eq!(bought(&problem), ["VolumeUnreachable x3"]);
+    assert_eq!(bought(&problem), ["VolumeUnreachable x1"; 3]);
+}
+
+#[test]
+fn each_pod_is_told_of_its_own_unreachable_volume_in_every_pool() {
+    let mut problem = problem(&["m5.large"], &[(&pod("db", 2500), 3)]);
+    for (index, pod) in problem.pods.iter_mut().enumerate() {
+        pod.volumes =
+            vec![volume(&format!("logs-{index}"), &["a", "b"]), volume(&format!("data-{index}"), &["b"])];
+    }
+    // The nearest pool is blocked by something else, and each of the others by another volume.
+    for zone in ["a", "c"] {
+        problem.pools.push(Pool { requirements: one_of(label::ZONE, &[zone]), ..pool(zone, types(&["m5"])) });
+    }
+    let solution = solved(&problem);
+    assert_eq!(solution.refused.len(), 3);
+    for (index, refused) in solution.refused.iter().enumerate() {
+        let Refusal::Blocked(pools) = &refused.refusal else { panic!("no pool is named") };
+        let own = |name| Blocker::Volume { claim: format!("{name}-{index}").into() };
+        assert_eq!((&refused.pods[..], refused.refusal.code()), (&[index][..], "NoInstanceTypeFits"));
+        assert_eq!([&pools[1].blocker, &pools[2].blocker], [&own("data"), &own("logs")]);
+    }
+}
+
+#[test]
+fn daemons_that_fit_no_type_are_blamed_and_not_the_pod() {
+    let beside = |daemon: PodShape, cpu_millis| {
+        let problem = problem(&["m5.large"], &[(&pod("web", cpu_millis), 1)]);
+        let problem = Problem { daemons: vec![daemon.into()], ..problem };
+        assert_eq!(bought(&problem), ["NoInstanceTypeFits x1"]);
+        reason(&problem)
+    };
+    let mut fuse = pod("fuse", 0);
+    fuse.requests.set("example.com/fuse", 1);
+    assert_eq!(
+        beside(fuse, 100),
+        "NodePool main runs DaemonSets that request 1 more of example.com/fuse than a node for the pod has; allow a \
+         type with more, lower their requests or keep them off the pool"
+    );
+    assert_eq!(
+        beside(pod("agent", 2000), 100),
+        "NodePool main runs DaemonSets that request 70m more of cpu than a node for the pod has, and the pod requests \
+         100m; allow a type with more, lower their requests or keep them off the pool"
+    );
 }
 
 #[test]
