@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
-use super::metrics::Scrape;
+use super::metrics::{Scrape, Sweeper};
 use super::report;
 use super::requests::Requests;
 use super::server::Readiness;
@@ -48,6 +48,7 @@ pub struct Driver {
     requests: Requests,
     recorder: Recorder,
     scrapes: mpsc::Receiver<Scrape>,
+    sweeper: Sweeper,
     events: mpsc::Receiver<WatchEvent>,
     sender: mpsc::Sender<WatchEvent>,
     watches: JoinSet<()>,
@@ -73,6 +74,7 @@ impl Driver {
             requests: Requests::new(world.clone(), term.clone()),
             recorder: Recorder::start(world.kube.clone(), term),
             scrapes: world.metrics.scrapes(),
+            sweeper: Sweeper::new(now),
             world,
             readiness,
             events,
@@ -141,6 +143,7 @@ impl Driver {
         }
         self.take_news(first);
         self.act();
+        self.sweeper.poll(&self.world.metrics, &self.engine, self.now);
         // However busy the loop is, its caller gets to look for a signal.
         tokio::task::yield_now().await;
         Ok(())

@@ -4,15 +4,19 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kerf_aws::calls::{
     AwsApi, AwsResult, CreateFleet, CreateLaunchTemplate, DescribeSubnets, Fleet, LaunchTemplate, Page,
     Subnet,
 };
 use kerf_aws::names::tag;
 use kerf_aws_client::{Attempt, SdkClient};
+use kerf_engine::Inventory;
 
 use super::catalog::cloud;
 use super::reports::camel_case;
+use super::scrape::keep_live_classes;
+use super::sweep::{Idle, UNSEEN_PATIENCE};
 use super::{Metrics, Stopwatch, lock};
 
 tokio::task_local! {
@@ -25,15 +29,37 @@ type Ended = (u16, jiff::SignedDuration);
 
 #[derive(Default)]
 pub struct Sightings {
-    /// By subnet: its zone's name and id.
-    zones: BTreeMap<String, (String, String)>,
+    /// By subnet.
+    zones: BTreeMap<String, Zone>,
     /// By class.
     pub user_data_bytes: BTreeMap<String, usize>,
 }
 
+struct Zone {
+    name: String,
+    id: String,
+    /// A subnet that a class selects is seen again whenever the class is resolved.
+    unseen: Idle,
+}
+
 impl Sightings {
+    pub fn note_subnet(&mut self, subnet: &Subnet) {
+        let (name, id) = (subnet.availability_zone.clone(), subnet.availability_zone_id.clone());
+        self.zones.insert(subnet.subnet_id.clone(), Zone { name, id, unseen: Idle::default() });
+    }
+
     pub fn zone_id(&self, zone: &str) -> String {
-        self.zones.values().find(|(name, _)| name == zone).map(|(_, id)| id.clone()).unwrap_or_default()
+        self.zones.values().find(|it| it.name == zone).map(|it| it.id.clone()).unwrap_or_default()
+    }
+
+    /// The name and id of the subnet's zone.
+    fn zone_of(&self, subnet_id: &str) -> Option<(String, String)> {
+        self.zones.get(subnet_id).map(|zone| (zone.name.clone(), zone.id.clone()))
+    }
+
+    pub fn sweep(&mut self, inventory: &Inventory, now: Timestamp) {
+        self.zones.retain(|_, zone| zone.unseen.measure(now) < UNSEEN_PATIENCE);
+        keep_live_classes(inventory, &mut self.user_data_bytes);
     }
 }
 
@@ -84,10 +110,8 @@ impl Measured {
 
     async fn learn_zones(&self, request: DescribeSubnets) -> AwsResult<Page<Subnet>> {
         let page = self.sdk.describe_subnets(request).await?;
-        let entry = |it: &Subnet| {
-            (it.subnet_id.clone(), (it.availability_zone.clone(), it.availability_zone_id.clone()))
-        };
-        lock(&self.metrics.sightings).zones.extend(page.items.iter().map(entry));
+        let mut sightings = lock(&self.metrics.sightings);
+        page.items.iter().for_each(|subnet| sightings.note_subnet(subnet));
         Ok(page)
     }
 
@@ -111,8 +135,7 @@ impl Measured {
         let fleet = self.sdk.create_fleet(request).await?;
         for error in &fleet.errors {
             let choice = &error.launch_template_and_overrides.overrides;
-            let known =
-                choice.subnet_id.as_ref().and_then(|id| lock(&self.metrics.sightings).zones.get(id).cloned());
+            let known = choice.subnet_id.as_ref().and_then(|id| lock(&self.metrics.sightings).zone_of(id));
             let (zone, zone_id) =
                 known.unwrap_or((choice.availability_zone.clone().unwrap_or_default(), String::new()));
             let reason = kerf_aws::launch_reason(&format!("{}: {}", error.error_code, error.error_message));

@@ -9,7 +9,7 @@
 //! Only what adds up is kept. Whatever describes the cluster as it is now is written from a census at
 //! each scrape. So it costs nothing between scrapes, and the series of an object go with it. The census,
 //! and now and then the problem for the lower bound, walk every pod on the engine's thread. The page is
-//! written on another.
+//! written on another. What has added up for a pool or class is dropped by a sweep, some time after it goes.
 
 mod aws;
 mod bound;
@@ -19,6 +19,7 @@ mod definition;
 mod page;
 mod reports;
 mod scrape;
+mod sweep;
 mod tallies;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use self::definition::Section;
 pub(crate) use self::definition::section;
 pub use self::definition::{Buckets, Definition, Form, Metric, form};
 pub use self::page::Page;
+pub use self::sweep::Sweeper;
 use self::tallies::Tallies;
 
 type Source = Arc<dyn Fn(&mut Page) + Send + Sync>;

@@ -1,4 +1,4 @@
-//! What adds up over the life of the process: counters, histograms and summaries.
+//! What adds up over time: counters, histograms and summaries.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::page::Shared;
+use super::sweep::{Idle, Living, Subject};
 use super::{Definition, Form, Metric, Page, form};
 
 /// The quantiles of Karpenter's summaries, and how far they look back.
@@ -27,6 +28,8 @@ pub struct Tallies {
     counters: BTreeMap<&'static str, Family<Labels, Counter>>,
     histograms: BTreeMap<&'static str, Family<Labels, Histogram, Form>>,
     summaries: BTreeMap<&'static str, (&'static Definition, BTreeMap<Labels, Summary>)>,
+    /// The series that a sweep may drop, by their metric's name and their labels.
+    mortal: BTreeMap<(&'static str, Labels), Idle>,
 }
 
 impl MetricConstructor<Histogram> for Form {
@@ -71,7 +74,9 @@ impl Tallies {
             self.registry.register(counter.name.trim_end_matches("_total"), counter.help, family.clone());
             family
         });
-        family.get_or_create(&labels(counter, values)).inc_by(amount);
+        let labels = labels(counter, values);
+        family.get_or_create(&labels).inc_by(amount);
+        self.touch(counter, labels);
     }
 
     pub fn time<const N: usize>(
@@ -89,7 +94,9 @@ impl Tallies {
             self.registry.register(histogram.name, histogram.help, family.clone());
             family
         });
-        family.get_or_create(&labels(histogram, values)).observe(value);
+        let labels = labels(histogram, values);
+        family.get_or_create(&labels).observe(value);
+        self.touch(histogram, labels);
     }
 
     pub fn summarize<const N: usize>(
@@ -100,11 +107,36 @@ impl Tallies {
         now: Timestamp,
     ) {
         let (_, all) = self.summaries.entry(definition.name).or_insert((definition, BTreeMap::new()));
-        let summary = all.entry(labels(definition, &values)).or_default();
+        let labels = labels(definition, &values);
+        let summary = all.entry(labels.clone()).or_default();
         summary.sum += seconds(took);
         summary.count += 1;
         summary.recent.push_back((now, seconds(took)));
         summary.forget(now);
+        self.touch(definition, labels);
+    }
+
+    fn touch(&mut self, definition: &Definition, labels: Labels) {
+        if labels.iter().any(|(label, _)| Subject::of(label).is_some()) {
+            self.mortal.insert((definition.name, labels), Idle::default());
+        }
+    }
+
+    pub fn sweep(&mut self, living: &Living, now: Timestamp) {
+        self.mortal.retain(|(name, labels), idle| {
+            let idle = idle.measure(now);
+            if !labels.iter().any(|(label, value)| living.has_outlived(label, value, idle)) {
+                return true;
+            }
+            if let Some(family) = self.counters.get(name) {
+                family.remove(labels);
+            } else if let Some(family) = self.histograms.get(name) {
+                family.remove(labels);
+            } else if let Some((_, all)) = self.summaries.get_mut(name) {
+                all.remove(labels);
+            }
+            false
+        });
     }
 
     pub fn read(&mut self, now: Timestamp) -> Reading {

@@ -2,17 +2,19 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kerf_api::objects::{Kind, Object};
+use kerf_aws::calls::Subnet;
 use kerf_engine::{ClaimFacts, Effect, Engine, Outcome, Report, Request, Settings, WatchEvent};
 use serde_json::{Value, json};
 
 use super::catalog::SECTIONS;
-use super::{Metrics, Scrape, section};
+use super::{Metrics, Scrape, Sweeper, lock, section};
 
 const START: &str = "2030-01-01T00:00:00Z";
 
 struct Rig {
     engine: Engine,
     metrics: Metrics,
+    sweeper: Sweeper,
     now: Timestamp,
     /// As `Kind reason`.
     events: Vec<String>,
@@ -21,8 +23,13 @@ struct Rig {
 impl Rig {
     fn new(settings: Settings, objects: &[Value]) -> Self {
         let now = START.parse().unwrap();
-        let mut rig =
-            Self { engine: Engine::new(settings, now), metrics: Metrics::new(), now, events: Vec::new() };
+        let mut rig = Self {
+            engine: Engine::new(settings, now),
+            metrics: Metrics::new(),
+            sweeper: Sweeper::new(now),
+            now,
+            events: Vec::new(),
+        };
         objects.iter().for_each(|object| rig.engine.handle_watch(WatchEvent::Applied(decode(object))));
         Kind::required().for_each(|kind| rig.engine.handle_watch(WatchEvent::Listed(kind)));
         rig.wait(0);
@@ -35,7 +42,7 @@ impl Rig {
         loop {
             let effects = self.engine.poll(self.now);
             if effects.is_empty() {
-                return;
+                return self.sweeper.poll(&self.metrics, &self.engine, self.now);
             }
             for effect in effects {
                 match effect {
@@ -54,6 +61,28 @@ impl Rig {
                 }
             }
         }
+    }
+
+    /// In steps, so that each sweep comes when it is due.
+    fn wait_minutes(&mut self, minutes: usize) {
+        (0..minutes / 10).for_each(|_| self.wait(600));
+    }
+
+    /// Counts in a counter, a histogram and a summary.
+    fn end_node(&self, pool: &str) {
+        let claim = ClaimFacts { pool: pool.into(), ..ClaimFacts::default() };
+        let took = SignedDuration::from_secs(1);
+        self.metrics.count(&Report::NodeDeleted { claim, lifetime: took, took }, self.now);
+    }
+
+    /// How many lines of the tallies have this label value. Unlike a scrape, looking touches nothing.
+    fn kept(&self, value: &str) -> usize {
+        let mut page = String::new();
+        self.metrics.write(None, &mut |piece| {
+            page.push_str(&piece);
+            true
+        });
+        page.matches(&format!("=\"{value}\"")).count()
     }
 
     fn apply(&mut self, object: &Value) {
@@ -188,6 +217,94 @@ fn objects_have_series_until_they_are_deleted() {
     let left: Vec<_> = page.lines().filter(names_one).filter(|line| !line.starts_with("kerf_")).collect();
     assert_eq!(left, [""; 0]);
     assert!(!page.contains("kerf_volume_cost"));
+}
+
+#[test]
+fn the_tallies_of_a_deleted_pool_go_an_hour_after_their_last_event() {
+    let mut rig = Rig::new(Settings::default(), &[pool(), class()]);
+    // This starts the pool's evictions at 0.
+    rig.page();
+    rig.delete(&pool());
+    rig.end_node("a");
+    rig.end_node("late");
+    let (all, of_a_node) = (rig.kept("a"), rig.kept("late"));
+    rig.wait_minutes(60);
+    assert_eq!(rig.kept("a"), all);
+    rig.end_node("late");
+    rig.wait_minutes(10);
+    assert_eq!((rig.kept("a"), rig.kept("late")), (0, of_a_node));
+    rig.wait_minutes(60);
+    assert_eq!(rig.kept("late"), 0);
+
+    rig.end_node("a");
+    rig.expect(&[r#"karpenter_nodes_terminated_total{nodepool="a"} 1"#]);
+}
+
+#[test]
+fn a_living_pool_loses_only_the_series_of_an_image_that_is_idle_for_a_day() {
+    for observe_cluster_state in [true, false] {
+        let mut rig = Rig::new(Settings { observe_cluster_state, ..Settings::default() }, &[pool()]);
+        rig.end_node("a");
+        let before = rig.kept("a");
+        let claim = ClaimFacts { pool: "a".into(), ..ClaimFacts::default() };
+        let repaired = Report::Repaired { claim, condition: "Ready".into(), image_id: "ami-1".into() };
+        rig.metrics.count(&repaired, rig.now);
+        rig.wait_minutes(24 * 60);
+        assert_eq!(rig.kept("ami-1"), 1);
+        rig.wait_minutes(10);
+        assert_eq!((rig.kept("ami-1"), rig.kept("a")), (0, before));
+    }
+}
+
+#[test]
+fn the_tallies_of_conditions_go_with_their_class_or_pool_but_not_before_its_nodes() {
+    let mut rig = Rig::new(Settings::default(), &[pool(), class()]);
+    let mut node = node("True", START);
+    node["metadata"]["labels"]["karpenter.k8s.aws/ec2nodeclass"] = json!("c");
+    rig.apply(&node);
+    rig.delete(&node);
+    rig.wait_minutes(120);
+    assert_eq!(rig.kept("c"), 1);
+    rig.delete(&class());
+    rig.wait_minutes(10);
+    assert_eq!(rig.kept("c"), 0);
+
+    node["metadata"]["labels"] = json!({"karpenter.sh/nodepool": "foreign"});
+    rig.apply(&node);
+    rig.wait_minutes(120);
+    assert_eq!(rig.kept("foreign"), 1);
+    rig.delete(&node);
+    rig.wait_minutes(10);
+    assert_eq!(rig.kept("foreign"), 0);
+}
+
+#[test]
+fn the_user_data_of_a_deleted_class_is_forgotten_without_a_scrape() {
+    let mut rig = Rig::new(Settings::default(), &[class()]);
+    lock(&rig.metrics.sightings).user_data_bytes.extend([("c".into(), 1), ("gone".into(), 2)]);
+    rig.wait_minutes(10);
+    assert_eq!(Vec::from_iter(lock(&rig.metrics.sightings).user_data_bytes.keys()), ["c"]);
+}
+
+#[test]
+fn a_subnet_that_is_not_seen_for_a_day_is_forgotten() {
+    let mut rig = Rig::new(Settings::default(), &[]);
+    let see = |rig: &Rig, zone: &str| {
+        lock(&rig.metrics.sightings).note_subnet(&Subnet {
+            subnet_id: format!("subnet-{zone}"),
+            availability_zone: zone.into(),
+            availability_zone_id: format!("id-{zone}"),
+            ..Subnet::default()
+        });
+    };
+    let ids = |rig: &Rig| ["a", "b"].map(|zone| lock(&rig.metrics.sightings).zone_id(zone));
+    see(&rig, "a");
+    see(&rig, "b");
+    rig.wait_minutes(24 * 60);
+    assert_eq!(ids(&rig), ["id-a", "id-b"]);
+    see(&rig, "b");
+    rig.wait_minutes(10);
+    assert_eq!(ids(&rig), ["", "id-b"]);
 }
 
 #[test]
