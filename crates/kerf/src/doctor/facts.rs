@@ -14,8 +14,8 @@ use serde_json::Value;
 
 use super::gap::{Gap, Seen};
 use super::needs::Need;
-use super::region::Location;
-use super::settings::{Key, Settings};
+use super::region::{Location, eks_host};
+use super::settings::{Key, Settings, decode_bundle};
 use super::shell::Shell;
 use crate::live::deployment::Deployment;
 use crate::live::json::Json;
@@ -30,6 +30,10 @@ pub struct Facts {
 
 pub struct Kube {
     pub server: String,
+    /// The PEM text by which pods trust the API server.
+    pub pods_authority: Seen<Option<Vec<u8>>>,
+    /// That by which the kubeconfig does, which may be a proxy's.
+    pub own_authority: Option<Vec<u8>>,
     pub version: Seen<String>,
     /// The first is the one whose settings are taken.
     pub deployments: Seen<Vec<Deployment>>,
@@ -67,7 +71,9 @@ pub struct Fleet {
 pub struct Aws {
     pub location: Option<Location>,
     pub caller: Seen<CallerIdentity>,
+    /// A gap, as is all that is read of the account, if EKS shows that the cluster is not there.
     pub scope: Seen<Scope>,
+    /// Unlike the rest, this may be of another cluster.
     pub eks: Seen<Option<Cluster>>,
     /// The cluster that EKS has at the API server's address, if the settings name another.
     pub true_name: Option<String>,
@@ -136,6 +142,15 @@ impl Facts {
         self.kube.deployments.as_ref().ok()?.first()
     }
 
+    /// For commands that change the cluster in EKS, where the setting may name another one.
+    pub fn cluster_name(&self) -> &str {
+        match (&self.aws.scope, &self.aws.eks) {
+            (Ok(scope), _) => &scope.cluster,
+            (Err(_), Ok(_)) => "NAME",
+            (Err(_), Err(_)) => self.settings.get(Key::ClusterName).unwrap_or("NAME"),
+        }
+    }
+
     /// The Deployment, unless the flags describe an installation somewhere else that is yet to be made.
     pub fn installed(&self) -> Seen<Option<&Deployment>> {
         Ok(self
@@ -148,9 +163,54 @@ impl Facts {
 }
 
 impl Kube {
+    /// The CA counts too, since a kubeconfig may go through a proxy, and a pod uses the Service's address.
+    /// The controller's CA bundle does not: it may have been copied from another cluster.
+    ///
+    /// A gap if nothing matches, but the address and the CA that were compared may both be a proxy's.
+    pub fn is_this_cluster(&self, cluster: &Cluster) -> Seen<bool> {
+        let compact = |pem: &[u8]| {
+            Some(String::from_iter(String::from_utf8_lossy(pem).split_whitespace()))
+                .filter(|it| !it.is_empty())
+        };
+        let theirs = cluster.certificate_authority.as_deref().and_then(|it| compact(&decode_bundle(it)?));
+        let mut own =
+            self.pods_authority.iter().flatten().chain(&self.own_authority).filter_map(|it| compact(it));
+        let is_this = cluster.endpoint.as_deref().is_some_and(|endpoint| is_same_url(endpoint, &self.server))
+            || theirs.is_some_and(|theirs| own.any(|own| own.contains(&theirs) || theirs.contains(&own)));
+        if !is_this && eks_host(&self.server).is_none() {
+            self.pods_authority.as_ref()?;
+        }
+        Ok(is_this)
+    }
+
+    /// Whether it is in order that EKS has no cluster of the name: the controller then needs an endpoint.
+    pub fn is_outside_eks(&self, settings: &Settings) -> Seen<bool> {
+        Ok(eks_host(&self.server).is_none() && settings.certain(Key::ClusterEndpoint)?.is_some())
+    }
+
     /// The role that the service account's annotation names.
     pub fn irsa_role(&self) -> Seen<Option<&str>> {
         Ok(self.service_account.as_ref()?.as_ref().and_then(|it| it.annotation("eks.amazonaws.com/role-arn")))
+    }
+}
+
+impl Aws {
+    pub fn unknown(gap: Gap) -> Self {
+        Self {
+            location: None,
+            caller: Err(gap.clone()),
+            scope: Err(gap.clone()),
+            eks: Err(gap.clone()),
+            true_name: None,
+            association: Err(gap.clone()),
+            controller_role: Err(gap.clone()),
+            rights: Err(gap.clone()),
+            queue: Err(gap.clone()),
+            has_usual_queue: false,
+            has_spot_role: Err(gap.clone()),
+            classes: Err(gap.clone()),
+            forecast: Err(gap),
+        }
     }
 }
 
@@ -193,4 +253,9 @@ impl Class {
 /// The name in a role's ARN, or in a name that is written with its path.
 pub fn role_name(role: &str) -> &str {
     role.rsplit('/').next().unwrap_or(role)
+}
+
+pub fn is_same_url(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|url| url.trim_end_matches('/').trim_end_matches(":443"));
+    a.eq_ignore_ascii_case(b)
 }

@@ -13,6 +13,9 @@ use super::facts::{Class, Fleet, NodeRole, Scope};
 use super::settings::{Key, Settings};
 
 pub const PASS_ROLE: &str = "iam:PassRole";
+/// The settings that decide whether a right is needed. One that is hidden adds no question.
+pub const SETTINGS: [Key; 4] =
+    [Key::InterruptionQueue, Key::ClusterEndpoint, Key::IsolatedVpc, Key::ZonalShift];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Need {
@@ -37,7 +40,7 @@ pub fn all(scope: &Scope, settings: &Settings, fleet: &Fleet, classes: &[Class])
     }
     needs.wish("ec2:DescribeSpotPriceHistory", "*", "current spot prices");
     needs.wish("ec2:DescribeInstanceStatus", "*", "EC2's status checks");
-    if !settings.is_on(Key::IsolatedVpc) {
+    if settings.certain(Key::IsolatedVpc).is_ok() && !settings.is_on(Key::IsolatedVpc) {
         needs.wish("pricing:GetProducts", "*", "current on-demand prices");
         if classes.iter().any(|class| class.object.spec.role.is_some()) {
             let path = format!("instance-profile{}", profiles_path(&scope.region, &scope.cluster));
@@ -50,7 +53,7 @@ pub fn all(scope: &Scope, settings: &Settings, fleet: &Fleet, classes: &[Class])
     }
     let cluster = scope.arn("eks", &format!("cluster/{}", scope.cluster));
     let needs_cidr = classes.iter().any(|class| class.object.ami_family() == AmiFamily::Al2023);
-    if needs_cidr || settings.get(Key::ClusterEndpoint).is_none() || settings.is_on(Key::ZonalShift) {
+    if needs_cidr || settings.certain(Key::ClusterEndpoint) == Ok(None) || settings.is_on(Key::ZonalShift) {
         needs.add("eks:DescribeCluster", &cluster, []);
     }
     if settings.is_on(Key::ZonalShift) {

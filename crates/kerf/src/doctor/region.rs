@@ -27,11 +27,18 @@ pub fn is_well_formed(region: &str) -> bool {
     }
 }
 
-pub fn locate(server: &str, nodes: &[Value]) -> Option<Location> {
+/// The host of an API server's address, if that is one of EKS's own.
+pub fn eks_host(server: &str) -> Option<&str> {
     let host = server.split("://").last()?.split(['/', ':']).next()?;
-    let is_eks =
-        [".eks.amazonaws.com", ".eks.amazonaws.com.cn", ".api.aws"].iter().any(|end| host.ends_with(end));
-    if let Some(region) = host.split('.').find(|word| is_eks && is_well_formed(word)) {
+    [".eks.amazonaws.com", ".eks.amazonaws.com.cn", ".api.aws"]
+        .iter()
+        .any(|end| host.ends_with(end))
+        .then_some(host)
+}
+
+pub fn locate(server: &str, nodes: &[Value]) -> Option<Location> {
+    if let Some(region) = eks_host(server).and_then(|host| host.split('.').find(|word| is_well_formed(word)))
+    {
         return Some(Location { region: region.into(), evidence: "the API server's address" });
     }
     let on_aws = nodes.iter().filter(|node| node["spec"]["providerID"].text().starts_with("aws:"));

@@ -1,5 +1,7 @@
 //! The result, which is also the form of `-o json`.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::gap::{Gap, Seen};
@@ -87,8 +89,10 @@ impl Check {
         fix: impl Into<String>,
         commands: impl Into<Vec<String>>,
     ) {
-        let finding =
-            Finding { severity, message: message.into(), fix: fix.into(), commands: commands.into() };
+        // One command may mend several parts of a finding, as when a rule carries every kind of notice.
+        let (mut commands, mut given) = (commands.into(), BTreeSet::new());
+        commands.retain(|command: &String| given.insert(command.clone()));
+        let finding = Finding { severity, message: message.into(), fix: fix.into(), commands };
         self.status = self.status.max(severity);
         // Classes often share a role or subnets.
         if !self.findings.contains(&finding) {

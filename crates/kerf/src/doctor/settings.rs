@@ -170,17 +170,16 @@ impl Settings {
             Key::LeaseName,
             Key::LeaseNamespace,
         ];
-        for key in keys {
-            match deployment.setting(&key.variable()) {
+        let variables = keys.map(|key| (key, key.variable()));
+        for (key, variable) in variables.into_iter().chain([(Key::Region, "AWS_DEFAULT_REGION".into())]) {
+            match deployment.setting(&variable) {
                 Ok(value) => self.offer(key, value, Source::Deployment, &origin),
-                Err(_) if self.known.contains_key(&key) => {}
+                Err(_) if self.known.contains_key(&key) || self.hidden.contains_key(&key) => {}
                 Err(why) => {
                     self.hidden.insert(key, Gap::blocked(format!("{why}; give it with --{}", key.name())));
                 }
             }
         }
-        let fallback = deployment.setting("AWS_DEFAULT_REGION").unwrap_or_default();
-        self.offer(Key::Region, fallback, Source::Deployment, &origin);
         self.offer(Key::Namespace, Some(&deployment.namespace), Source::Deployment, &origin);
         self.offer(Key::ServiceAccount, Some(deployment.service_account()), Source::Deployment, &origin);
     }
@@ -230,9 +229,13 @@ fn checked(text: &str, is_valid: bool, expected: &'static str) -> Result<String,
     is_valid.then(|| text.into()).ok_or(expected)
 }
 
+/// A CA bundle is PEM text in base64, which may be broken into lines.
+pub fn decode_bundle(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
 fn bundle(text: &str) -> Result<String, &'static str> {
-    let is_valid = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok();
-    checked(text, is_valid, "expected the PEM certificate encoded in base64")
+    checked(text, decode_bundle(text).is_some(), "expected the PEM certificate encoded in base64")
 }
 
 fn gates(text: &str) -> Result<String, &'static str> {

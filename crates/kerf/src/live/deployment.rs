@@ -99,6 +99,13 @@ impl Deployment {
         }
     }
 
+    /// The flag among its arguments that makes setting this variable useless.
+    pub fn overriding_flag(&self, variable: &str) -> Option<String> {
+        let value = flag_value(words(&self.container), variable)?;
+        (value != format!("$({variable})"))
+            .then(|| format!("--{}", variable.to_lowercase().replace('_', "-")))
+    }
+
     /// The kubelet fills in `$(NAME)`. Only a value that is nothing else is followed here.
     fn expand<'a>(&'a self, value: &'a str) -> Result<Option<&'a str>, String> {
         let name = value.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
@@ -159,6 +166,13 @@ impl Deployment {
         let namespace = given("LEADER_ELECTION_NAMESPACE").unwrap_or(&self.namespace);
         let name = given("LEADER_ELECTION_NAME").unwrap_or(DEFAULT_LEASE);
         (!self.is_on("DISABLE_LEADER_ELECTION")).then_some((namespace, name))
+    }
+
+    /// What may hide a setting for which [`Self::acts`] or [`Self::lease`] takes the default.
+    pub fn doubt_about_lease(&self) -> Option<String> {
+        ["OBSERVE", "DISABLE_LEADER_ELECTION", "LEADER_ELECTION_NAME", "LEADER_ELECTION_NAMESPACE"]
+            .into_iter()
+            .find_map(|variable| self.setting(variable).err())
     }
 
     /// The label selector of its pods.

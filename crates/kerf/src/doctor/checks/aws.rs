@@ -1,15 +1,11 @@
 //! The way to AWS: the region, the credentials, the cluster in EKS, and the account's role for spot.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
-use kerf_aws::calls::Cluster;
-
 use super::{change, some};
-use crate::doctor::facts::Facts;
+use crate::doctor::facts::{Facts, is_same_url};
 use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::is_well_formed;
 use crate::doctor::report::{Check, Status};
-use crate::doctor::settings::{Key, Settings, Source};
+use crate::doctor::settings::{Key, Source};
 
 pub fn region(facts: &Facts, check: &mut Check) -> Seen<String> {
     facts.settings.certain(Key::Region)?;
@@ -61,9 +57,10 @@ pub fn credentials(facts: &Facts, check: &mut Check) -> Seen<String> {
 
 pub fn cluster(facts: &Facts, check: &mut Check) -> Seen<String> {
     let (settings, list) = (&facts.settings, facts.shell.aws(&["eks", "list-clusters"]));
+    let name = settings.certain(Key::ClusterName)?;
     let is_configured = settings.source(Key::ClusterName).is_some_and(|source| source <= Source::Deployment);
     if let Some(deployment) = facts.deployment().filter(|it| it.is_kerf && !is_configured) {
-        let name = settings.certain(Key::ClusterName)?.unwrap_or("NAME");
+        let name = facts.aws.true_name.as_deref().or(name).unwrap_or("NAME");
         let (fix, commands) = change(facts, Key::ClusterName, name, "settings.clusterName");
         check.fail(
             format!("Deployment {deployment} has no CLUSTER_NAME, and exits at start-up"),
@@ -82,32 +79,37 @@ pub fn cluster(facts: &Facts, check: &mut Check) -> Seen<String> {
         );
         return Ok(String::new());
     }
-    let endpoint = settings.get(Key::ClusterEndpoint);
     let Some(cluster) = facts.aws.eks.as_ref()? else {
-        if endpoint.is_some() {
+        if facts.kube.is_outside_eks(settings)? {
             return check
                 .skip("EKS has no such cluster, and the controller is given the API server's address");
         }
-        let scope = facts.aws.scope.as_ref()?;
+        let region = facts.shell.region.as_deref().unwrap_or("the region");
+        let account = facts
+            .aws
+            .caller
+            .as_ref()
+            .map_or("your account".into(), |it| format!("the account {}", it.account));
         check.fail(
-            format!("EKS has no cluster {name:?} in {} of the account {}", scope.region, scope.account),
+            format!("EKS has no cluster {name:?} in {region} of {account}"),
             "correct the name or the region, or use credentials of the cluster's account. Outside EKS, set settings.clusterEndpoint",
             [list],
         );
         return Ok(String::new());
     };
     let address = cluster.endpoint.as_deref().unwrap_or_default();
-    facts.kube.version.as_ref()?;
-    if !is_this_cluster(cluster, &facts.kube.server, settings) {
+    if !facts.kube.is_this_cluster(cluster)? {
         check.fail(
             format!(
-                "EKS's cluster {name} has neither the address nor the CA of the API server at {}",
-                facts.kube.server
+                "EKS's cluster {name} ({}) has neither the address nor the CA of the API server at {}",
+                cluster.arn, facts.kube.server
             ),
-            "correct the cluster's name, or point your kubeconfig at this cluster",
+            "use credentials of the cluster's account, correct the cluster's name, or point your kubeconfig at this cluster",
             [list, facts.shell.aws(&["eks", "update-kubeconfig", "--name", name])],
         );
-    } else if let Some(endpoint) = endpoint.filter(|endpoint| !is_same_url(endpoint, address)) {
+    } else if let Some(endpoint) =
+        settings.certain(Key::ClusterEndpoint)?.filter(|endpoint| !is_same_url(endpoint, address))
+    {
         let (fix, commands) = change(facts, Key::ClusterEndpoint, address, "settings.clusterEndpoint");
         let message = format!(
             "New nodes are sent to {endpoint}, but EKS has the API server at {address}. Unless that is a proxy, they never join"
@@ -115,24 +117,6 @@ pub fn cluster(facts: &Facts, check: &mut Check) -> Seen<String> {
         check.warn(message, fix, commands);
     }
     Ok(cluster.arn.clone())
-}
-
-/// The CA counts too, since a kubeconfig may go through a proxy, and a pod uses the Service's address.
-pub fn is_this_cluster(cluster: &Cluster, server: &str, settings: &Settings) -> bool {
-    let pem = |bundle: &str| {
-        let mut bytes = BASE64_STANDARD.decode(bundle.replace(['\r', '\n'], "")).ok()?;
-        bytes.retain(|byte| !byte.is_ascii_whitespace());
-        String::from_utf8(bytes).ok().filter(|text| !text.is_empty())
-    };
-    let authorities =
-        pem(settings.text(Key::ClusterCaBundle)).zip(cluster.certificate_authority.as_deref().and_then(pem));
-    cluster.endpoint.as_deref().is_some_and(|endpoint| is_same_url(endpoint, server))
-        || authorities.is_some_and(|(own, theirs)| own.contains(&theirs) || theirs.contains(&own))
-}
-
-fn is_same_url(a: &str, b: &str) -> bool {
-    let [a, b] = [a, b].map(|url| url.trim_end_matches('/').trim_end_matches(":443"));
-    a.eq_ignore_ascii_case(b)
 }
 
 pub fn spot_role(facts: &Facts, check: &mut Check) -> Seen<String> {

@@ -113,8 +113,10 @@ pub fn addresses(facts: &Facts, check: &mut Check) -> Seen<String> {
         .flatten()
         .any(|service| service["spec"]["clusterIP"].text().contains(':'));
     // With either, pods take their addresses from elsewhere.
-    let is_frugal =
-        is_ipv6 || facts.settings.text(Key::ReservedEnis).parse::<u32>().is_ok_and(|count| count > 0);
+    let reserved = facts.settings.certain(Key::ReservedEnis);
+    let doubt = reserved.as_ref().err().filter(|_| !is_ipv6);
+    let reserves = |count: &str| count.parse::<u32>().is_ok_and(|count| count > 0);
+    let is_frugal = is_ipv6 || doubt.is_some() || reserved.iter().flatten().any(|count| reserves(count));
     let needed = if is_frugal { 1 } else { ADDRESSES_OF_A_NODE };
     let mut least = None::<i32>;
     for class in facts.aws.classes.as_ref()? {
@@ -153,6 +155,9 @@ pub fn addresses(facts: &Facts, check: &mut Check) -> Seen<String> {
             "add a subnet in each such zone, with the same routes and tags",
             [facts.shell.aws(&words)],
         );
+    }
+    if let Some(gap) = doubt.filter(|_| least.is_some_and(|least| least < ADDRESSES_OF_A_NODE)) {
+        check.lack(gap);
     }
     match least {
         Some(least) => Ok(format!("each zone has a subnet with at least {least} free")),

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::set;
 use crate::doctor::facts::Facts;
 use crate::doctor::gap::{Gap, Reason, Seen};
 use crate::doctor::report::{Check, Status};
@@ -33,8 +34,7 @@ pub fn kubernetes(facts: &Facts, check: &mut Check) -> Seen<String> {
         .ok_or_else(|| Gap::failed(format!("the version {version:?} is not of the form 1.34")))?;
     let (oldest, newest) = SUPPORTED.into_inner();
     if minor < oldest {
-        let (name, next) =
-            (facts.settings.get(Key::ClusterName).unwrap_or("NAME"), format!("1.{}", minor + 1));
+        let (name, next) = (facts.cluster_name(), format!("1.{}", minor + 1));
         check.find(
             Status::fail_if(minor < OLDEST),
             format!("Kubernetes {version} is older than 1.{oldest}, which is the oldest that kerf is tested on and can steer pods on"),
@@ -109,7 +109,10 @@ pub fn lease(facts: &Facts, check: &mut Check) -> Seen<String> {
     };
 
     let mut holder = None;
-    for lease in check.seen(&facts.kube.leases).into_iter().flatten() {
+    let leases = (facts.settings.certain(Key::LeaseName))
+        .and(facts.settings.certain(Key::LeaseNamespace))
+        .and_then(|_| Ok(facts.kube.leases.as_ref()?));
+    for lease in check.seen(&leases).copied().into_iter().flatten() {
         let (place, Some(held_by)) = (lease["metadata"]["namespace"].text(), live_holder(lease, facts.now))
         else {
             continue;
@@ -136,19 +139,24 @@ pub fn lease(facts: &Facts, check: &mut Check) -> Seen<String> {
     if let [first, others @ ..] = &acting[..] {
         let shares_name =
             |other: &Deployment| first.lease().zip(other.lease()).is_some_and(|(a, b)| a.1 == b.1);
-        for other in others.iter().filter(|other| !shares_name(other)) {
-            let message =
-                format!("Deployments {first} and {other} share no Lease, so both launch and remove nodes");
-            check.fail(message, "stop one of them", [stop(other)]);
+        for other in others {
+            if let Some(why) = first.doubt_about_lease().or_else(|| other.doubt_about_lease()) {
+                check.lack(&Gap::blocked(format!("whether {first} and {other} share a Lease, as {why}")));
+            } else if !shares_name(other) {
+                let message = format!(
+                    "Deployments {first} and {other} share no Lease, so both launch and remove nodes"
+                );
+                check.fail(message, "stop one of them", [stop(other)]);
+            }
         }
         if first.lease().is_none() && first.replicas() > 1 {
-            let words =
-                ["-n", &first.namespace, "set", "env", &first.reference(), "DISABLE_LEADER_ELECTION=false"];
+            let (fix, commands) =
+                set(facts, first, "DISABLE_LEADER_ELECTION", "false", "turn leader election on".into());
             let message = format!(
                 "Deployment {first} has leader election off and {} replicas, which all act at once",
                 first.replicas()
             );
-            check.fail(message, "turn leader election on", [facts.shell.kubectl(&words)]);
+            check.fail(message, fix, commands);
         }
     }
     Ok(match holder {

@@ -16,6 +16,8 @@ use crate::live::json::Json;
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// The names under which the guides install a chart that has nothing but the CRDs.
+const CRD_RELEASES: [&str; 2] = ["kerf-crd", "karpenter-crd"];
 
 pub fn versions(facts: &Facts, check: &mut Check) -> Seen<String> {
     let (installed, wanted) = (facts.kube.crds.as_ref()?, kerf_api::crds());
@@ -36,9 +38,11 @@ pub fn versions(facts: &Facts, check: &mut Check) -> Seen<String> {
         let (name, version) = (crd.name(), &crd["spec"]["versions"][0]);
         let Some(found) = installed.get(name) else {
             let kind = crd["spec"]["names"]["kind"].text();
-            let is_required =
-                Kind::required().any(|it| it.as_str() == kind) || facts.settings.gate(kind) == Some(true);
-            missing.extend(is_required.then_some(name));
+            if Kind::required().any(|it| it.as_str() == kind) {
+                missing.push(name);
+            } else if check.seen(&facts.settings.certain(Key::FeatureGates)).is_some() {
+                missing.extend((facts.settings.gate(kind) == Some(true)).then_some(name));
+            }
             continue;
         };
         let stored = found["status"]["storedVersions"].items().iter().filter(|it| **it != version["name"]);
@@ -132,22 +136,12 @@ pub fn ownership(facts: &Facts, check: &mut Check) -> Seen<String> {
     }
 
     let (home, release) = owners.first().copied().unwrap_or((namespace, asked.unwrap_or("kerf-crd")));
-    let adopt = [facts.shell.helm(&[
-        "upgrade",
-        "--install",
-        release,
-        "charts/kerf-crd",
-        "--namespace",
-        home,
-        "--reuse-values",
-        "--take-ownership",
-        "--force-conflicts",
-    ])];
+    let (fix, commands) = adoption(facts, (home, release), &crds);
     if asked.is_some_and(|asked| (namespace, asked) != (home, release)) {
         check.fail(
             format!("The CRDs belong to the release {release} in {home}, so Helm will not install them under another name"),
-            "upgrade that release to the chart kerf-crd, and do not uninstall it",
-            adopt.clone(),
+            format!("keep that release, and {fix}"),
+            commands.clone(),
         );
     }
     let strays =
@@ -159,11 +153,58 @@ pub fn ownership(facts: &Facts, check: &mut Check) -> Seen<String> {
                 "Helm will neither upgrade nor adopt CRDs that lack the marks of the release {release} in {home}, and fails with \"invalid ownership metadata\": {}",
                 strays.join(", ")
             ),
-            "have the chart kerf-crd take them over, which refuses if that is unsafe. With Helm 3, leave out --force-conflicts",
-            adopt,
+            fix,
+            commands,
         );
     }
     let is_kept = crds.iter().all(|crd| crd.annotation("helm.sh/resource-policy") == Some("keep"));
     let danger = if is_kept { "" } else { "; uninstalling it would delete every node" };
     Ok(format!("the Helm release {release} in {home} owns them{danger}"))
+}
+
+/// The fix that has a release own all of kerf's CRDs. Upgrading a release to the chart kerf-crd deletes
+/// whatever else it holds, and the chart cannot tell.
+fn adoption(facts: &Facts, (home, release): (&str, &str), crds: &[&Value]) -> (String, Vec<String>) {
+    if let Some(other) = also_held(facts, (home, release)) {
+        let fix = format!(
+            "upgrade the CRD subchart to kerf-crd within the release {release}, with --take-ownership. Do not upgrade the release itself to kerf-crd: it also holds {other}, which Helm would delete. This shows each CRD's release"
+        );
+        let columns = format!(
+            "custom-columns=NAME:.metadata.name,RELEASE:.metadata.annotations.{}",
+            RELEASE_NAME.replace('.', r"\.")
+        );
+        let names = crds.iter().map(|crd| crd.name());
+        let words = Vec::from_iter(["get", "crd"].into_iter().chain(names).chain(["-o", &columns]));
+        return (fix, vec![facts.shell.kubectl(&words)]);
+    }
+    let caution = match CRD_RELEASES.contains(&release) {
+        true => String::new(),
+        false => format!(
+            " The command removes all else in the release {release}: if that holds more than the CRDs, upgrade the CRD subchart within it instead."
+        ),
+    };
+    let words = ["upgrade", "--install", release, "charts/kerf-crd", "--namespace", home];
+    let flags = ["--reuse-values", "--take-ownership", "--force-conflicts"];
+    (
+        format!(
+            "have the chart kerf-crd take the CRDs over.{caution} With Helm 3, leave out --force-conflicts"
+        ),
+        vec![facts.shell.helm(&[&words[..], &flags].concat())],
+    )
+}
+
+/// A controller, pool or class that belongs to the release.
+fn also_held(facts: &Facts, (home, release): (&str, &str)) -> Option<String> {
+    let mut deployments = facts.kube.deployments.iter().flatten();
+    if let Some(deployment) = deployments.find(|it| owner(&it.object) == Some((home, release))) {
+        return Some(format!("Deployment {deployment}"));
+    }
+    let (fleet, marks) =
+        (facts.kube.fleet.as_ref().ok()?, [(RELEASE_NAMESPACE, home), (RELEASE_NAME, release)]);
+    let pool =
+        fleet.pools.iter().find(|it| marks.iter().all(|&(key, value)| it.annotation(key) == Some(value)));
+    let class =
+        fleet.classes.iter().find(|it| marks.iter().all(|&(key, value)| it.annotation(key) == Some(value)));
+    pool.map(|it| format!("NodePool {}", it.name()))
+        .or_else(|| class.map(|it| format!("EC2NodeClass {}", it.name())))
 }

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::doctor::facts::Facts;
 use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
-use crate::doctor::settings::Key;
 use crate::live::json::Json;
 
 pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
@@ -21,7 +20,7 @@ pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
         if !classes.is_empty() && classes.iter().all(|class| own_servers(class).is_some()) {
             return check.skip("there is no Service kube-dns, and each EC2NodeClass names its own servers");
         }
-        let name = facts.settings.get(Key::ClusterName).unwrap_or("NAME");
+        let name = facts.cluster_name();
         check.warn(
             "There is no Service kube-system/kube-dns, from which kerf takes the address of cluster DNS and the cluster's IP family",
             "install CoreDNS, or set spec.kubelet.clusterDNS in each EC2NodeClass",

@@ -16,12 +16,12 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 
-pub use self::aws::is_this_cluster;
 pub use self::leftovers::ALPHA_CRDS;
 use super::facts::Facts;
 use super::gap::Seen;
 use super::report::{Check, Report};
 use super::settings::{Key, Source};
+use crate::live::deployment::Deployment;
 use crate::live::json::Json;
 
 type Judge = fn(&Facts, &mut Check) -> Seen<String>;
@@ -62,22 +62,52 @@ pub fn all(facts: &Facts) -> Report {
 fn change(facts: &Facts, key: Key, value: &str, chart_value: &str) -> (String, Vec<String>) {
     match facts.deployment().filter(|_| facts.settings.source(key) != Some(Source::Flag)) {
         Some(deployment) => {
-            let assignment = format!("{}={value}", key.variable());
-            let container = format!("--containers={}", deployment.container["name"].text());
-            let words =
-                ["-n", &deployment.namespace, "set", "env", &deployment.reference(), &container, &assignment];
-            (
-                format!(
-                    "set it on the Deployment, and in the chart's {chart_value} so that an upgrade keeps it"
-                ),
-                vec![facts.shell.kubectl(&words)],
-            )
+            let fix = format!(
+                "set it on the Deployment, and in the chart's {chart_value} so that an upgrade keeps it"
+            );
+            set(facts, deployment, &key.variable(), value, fix)
         }
         None => (
             format!("use this value in the chart's {chart_value}"),
             vec![facts.shell.doctor(&[&format!("--{}={value}", key.name())])],
         ),
     }
+}
+
+/// Gives a Deployment's variable a value, with the words of `fix`, unless an argument would beat it.
+fn set(
+    facts: &Facts,
+    deployment: &Deployment,
+    variable: &str,
+    value: &str,
+    fix: String,
+) -> (String, Vec<String>) {
+    let kubectl =
+        |words: &[&str]| vec![facts.shell.kubectl(&[&["-n", &deployment.namespace], words].concat())];
+    let (reference, container) = (deployment.reference(), deployment.container["name"].text());
+    match deployment.overriding_flag(variable) {
+        Some(flag) => (
+            format!(
+                "change the argument {flag} of the container {container} to {flag}={value}, since it beats the variable {variable}. Do so too in what made the Deployment, so that an upgrade keeps it"
+            ),
+            kubectl(&["edit", &reference]),
+        ),
+        None => (
+            fix,
+            kubectl(&[
+                "set",
+                "env",
+                &reference,
+                &format!("--containers={container}"),
+                &format!("{variable}={value}"),
+            ]),
+        ),
+    }
+}
+
+/// For names that must differ wherever the texts do, so that one fix never overwrites another.
+fn checksum(text: &str) -> String {
+    format!("{:08x}", kerf_model::fnv1(text.as_bytes()) as u32)
 }
 
 /// The first few, and how many more there are.

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::doctor::facts::Facts;
 use crate::doctor::gap::Seen;
 use crate::doctor::report::{Check, Status};
-use crate::doctor::settings::Key;
 use crate::doctor::shell;
 use crate::live::deployment::Deployment;
 use crate::live::json::Json;
@@ -35,7 +34,7 @@ pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
     let wanted = installed.map_or(2, Deployment::replicas) as usize;
     let own = hosts.iter().find(|node| node.label(NODE_POOL).is_some());
     if others < wanted && (hosts.len() < wanted || own.is_some()) {
-        let name = facts.settings.get(Key::ClusterName).unwrap_or("NAME");
+        let name = facts.cluster_name();
         let words = [
             "eksctl",
             "create",

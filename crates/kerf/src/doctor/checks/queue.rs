@@ -5,7 +5,7 @@ use kerf_aws::names::event_type::{ALL as NOTICES, EventType as Notice, RESERVATI
 use kerf_sim::text::counted;
 use serde_json::{Value, json};
 
-use super::{change, policy};
+use super::{change, checksum, policy};
 use crate::doctor::facts::Facts;
 use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::needs::is_queue_name;
@@ -14,6 +14,7 @@ use crate::doctor::settings::Key;
 use crate::live::json::Json;
 
 const EVENTS: &str = "events.amazonaws.com";
+const LONGEST_RULE_NAME: usize = 64;
 const CHART_VALUE: &str = "settings.interruptionQueue";
 
 pub fn queue(facts: &Facts, check: &mut Check) -> Seen<String> {
@@ -173,14 +174,23 @@ fn create(facts: &Facts, name: &str) -> Seen<Vec<String>> {
 }
 
 fn route(facts: &Facts, queue: &str, (word, source, detail_type): Notice) -> Seen<[String; 2]> {
-    // A rule's name has at most 64 characters.
-    let name = format!("{queue:.47}-kerf-{word}");
+    let name = rule_name(queue, word);
     let pattern = json!({"source": [source], "detail-type": [detail_type]}).to_string();
     let target = format!("Id=queue,Arn={}", facts.aws.scope.as_ref()?.arn("sqs", queue));
     Ok([
         facts.shell.aws(&["events", "put-rule", "--name", &name, "--event-pattern", &pattern]),
         facts.shell.aws(&["events", "put-targets", "--rule", &name, "--targets", &target]),
     ])
+}
+
+/// Two queues must not share a rule, since the second's target would replace the first's.
+fn rule_name(queue: &str, word: &str) -> String {
+    let whole = format!("{queue}-kerf-{word}");
+    if whole.len() <= LONGEST_RULE_NAME {
+        return whole;
+    }
+    let end = format!("-kerf-{word}-{}", checksum(queue));
+    format!("{queue:.room$}{end}", room = LONGEST_RULE_NAME - end.len())
 }
 
 #[cfg(test)]

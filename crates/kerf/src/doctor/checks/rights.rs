@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use kerf_aws::calls::Evaluation;
 use serde_json::{Value, json};
 
-use super::{policy, some};
+use super::{checksum, policy, some};
 use crate::doctor::facts::{Facts, Scope, role_name};
 use crate::doctor::gap::{Gap, Seen};
-use crate::doctor::needs::{Need, PASS_ROLE, is_modelled};
+use crate::doctor::needs::{self, Need, PASS_ROLE, is_modelled};
 use crate::doctor::report::{Check, Status};
 use crate::doctor::settings::Key;
 use crate::live::json::Json;
@@ -30,6 +30,9 @@ enum Cause {
 pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
     let (answers, scope) = (facts.aws.rights.as_ref()?, facts.aws.scope.as_ref()?);
     let role = role_name(facts.settings.text(Key::ControllerRole));
+    for gap in needs::SETTINGS.into_iter().filter_map(|key| facts.settings.certain(key).err()) {
+        check.lack(&Gap::blocked(format!("the rights that depend on a setting, as {}", gap.message)));
+    }
     let mut denied = BTreeMap::<_, Vec<&Need>>::new();
     let mut unanswered: Vec<(Gap, BTreeSet<&str>)> = Vec::new();
     for (need, answer) in answers {
@@ -57,7 +60,7 @@ pub fn check(facts: &Facts, check: &mut Check) -> Seen<String> {
         let (why, fix, commands) = match cause {
             Cause::NoPassRole | Cause::NotGranted => {
                 let document = grant(scope, &needs);
-                let name = format!("kerf-{:08x}", checksum(&document));
+                let name = format!("kerf-{}", checksum(&document));
                 let words = [
                     "iam",
                     "put-role-policy",
@@ -183,9 +186,4 @@ fn grant(scope: &Scope, needs: &[&Need]) -> String {
         add(general, statement["Resource"].clone());
     }
     policy::text(json!({"Version": "2012-10-17", "Statement": statements}))
-}
-
-/// Names an inline policy after its text, so that one fix never overwrites another.
-fn checksum(text: &str) -> u32 {
-    kerf_model::fnv1(text.as_bytes()) as u32
 }

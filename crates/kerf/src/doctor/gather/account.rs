@@ -16,16 +16,23 @@ use crate::doctor::settings::{Key, Settings};
 pub async fn read(kube: &Kube, settings: &mut Settings, now: Timestamp) -> (Aws, Option<String>) {
     let Site { sdk, location, cluster: eks, true_name } = match eks::find(kube, settings).await {
         Ok(site) => site,
-        Err(gap) => return (unknown(gap), None),
+        Err(gap) => return (Aws::unknown(gap), None),
     };
     let region = Some(sdk.region().to_owned());
     let caller = sdk.get_caller_identity().await.map_err(|error| Gap::failed(error.to_string()));
+    if let Some(gap) = eks::mismatch(kube, settings, &eks) {
+        return (Aws { location, caller, eks, ..Aws::unknown(gap) }, region);
+    }
     let arn = eks.iter().flatten().map(|cluster| &cluster.arn).chain(caller.iter().map(|it| &it.arn)).next();
     let Some(["arn", partition, _, _, account, ..]) =
         arn.and_then(|arn| <[&str; 6]>::try_from(Vec::from_iter(arn.splitn(6, ':'))).ok())
     else {
         return (
-            Aws { location, caller, ..unknown(Gap::blocked("AWS cannot be used with your credentials")) },
+            Aws {
+                location,
+                caller,
+                ..Aws::unknown(Gap::blocked("AWS cannot be used with your credentials"))
+            },
             region,
         );
     };
@@ -80,24 +87,6 @@ pub async fn read(kube: &Kube, settings: &mut Settings, now: Timestamp) -> (Aws,
     };
     aws.rights = Box::pin(rights::read(&sdk, kube, &aws, settings)).await;
     (aws, region)
-}
-
-fn unknown(gap: Gap) -> Aws {
-    Aws {
-        location: None,
-        caller: Err(gap.clone()),
-        scope: Err(gap.clone()),
-        eks: Err(gap.clone()),
-        true_name: None,
-        association: Err(gap.clone()),
-        controller_role: Err(gap.clone()),
-        rights: Err(gap.clone()),
-        queue: Err(gap.clone()),
-        has_usual_queue: false,
-        has_spot_role: Err(gap.clone()),
-        classes: Err(gap.clone()),
-        forecast: Err(gap),
-    }
 }
 
 pub async fn role(sdk: &SdkClient, name: &str) -> Seen<Option<Role>> {

@@ -178,6 +178,9 @@ async fn forecast(
     }
     settings.certain(Key::ClusterCaBundle)?;
     settings.require(Key::ClusterCaBundle)?;
+    if fleet.classes.iter().any(|class| !class.spec.capacity_reservation_selector_terms.is_empty()) {
+        settings.certain(Key::FeatureGates)?;
+    }
     let mut doubts = Vec::new();
     let instances = match provider.as_ref()?.serve(CloudRequest::ListInstances, now).await {
         Ok(CloudAnswer::Instances(instances)) => Some(instances),

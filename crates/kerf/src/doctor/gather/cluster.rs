@@ -51,10 +51,11 @@ pub async fn read(client: Client, settings: &mut Settings) -> Kube {
         );
     }
     // These bytes go into each class's hash. A kubeconfig may hold the same CA in other bytes, or a proxy's.
-    let pods_authority = root.ok().and_then(|data| Some(BASE64_STANDARD.encode(data["ca.crt"].as_str()?)));
-    settings.discover(Key::ClusterCaBundle, pods_authority.as_deref(), "ConfigMap kube-root-ca.crt");
-    let own_authority = own_authority.map(|bytes| BASE64_STANDARD.encode(bytes));
-    settings.discover(Key::ClusterCaBundle, own_authority.as_deref(), "your kubeconfig");
+    let pods_authority = root.map(|data| data["ca.crt"].as_str().map(|pem| pem.as_bytes().to_vec()));
+    let pods_bundle = pods_authority.iter().flatten().next().map(|pem| BASE64_STANDARD.encode(pem));
+    settings.discover(Key::ClusterCaBundle, pods_bundle.as_deref(), "ConfigMap kube-root-ca.crt");
+    let own_bundle = own_authority.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
+    settings.discover(Key::ClusterCaBundle, own_bundle.as_deref(), "your kubeconfig");
 
     let lease = format!("metadata.name={}", settings.text(Key::LeaseName));
     let slices = Query::new("discovery.k8s.io/v1", "endpointslices").within(SYSTEM);
@@ -85,6 +86,8 @@ pub async fn read(client: Client, settings: &mut Settings) -> Kube {
     );
     Kube {
         server,
+        pods_authority,
+        own_authority,
         version,
         deployments,
         pods,

@@ -4,7 +4,6 @@ use kerf_aws::calls::{AwsApi, Cluster, DescribeCluster};
 use kerf_aws_client::SdkClient;
 
 use super::{all_pages, optional};
-use crate::doctor::checks::is_this_cluster;
 use crate::doctor::facts::Kube;
 use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::{self, Location};
@@ -50,25 +49,52 @@ pub async fn find(kube: &Kube, settings: &mut Settings) -> Seen<Site> {
 }
 
 async fn visit(sdk: SdkClient, evident: Option<Location>, kube: &Kube, settings: &Settings) -> Site {
-    let mut cluster = match settings.require(Key::ClusterName) {
-        Ok(name) => describe(&sdk, name).await,
+    let list = async || all_pages("eks:ListClusters", async |token| sdk.list_clusters(token).await).await;
+    let (cluster, true_name) = identify(kube, settings, async |name| describe(&sdk, name).await, list).await;
+    let is_here = is_this(kube, &cluster);
+    let location = evident.or(is_here.then(|| Location { region: sdk.region().into(), evidence: "EKS" }));
+    Site { sdk, location, cluster, true_name }
+}
+
+/// Returns [`Site::cluster`] and [`Site::true_name`].
+pub async fn identify(
+    kube: &Kube,
+    settings: &Settings,
+    describe: impl AsyncFn(&str) -> Seen<Option<Cluster>>,
+    list: impl AsyncFn() -> Seen<Vec<String>>,
+) -> (Seen<Option<Cluster>>, Option<String>) {
+    let named = match settings.require(Key::ClusterName) {
+        Ok(name) => describe(name).await,
         Err(gap) => Err(gap),
     };
-    let is_this = |found: &Seen<Option<Cluster>>| matches!(found, Ok(Some(it)) if is_this_cluster(it, &kube.server, settings));
-    let mut true_name = None;
-    if !is_this(&cluster) {
-        let names = all_pages("eks:ListClusters", async |token| sdk.list_clusters(token).await).await;
-        for name in names.unwrap_or_default() {
-            let found = describe(&sdk, &name).await;
-            if is_this(&found) {
-                (cluster, true_name) = (found, Some(name));
-                break;
+    if !is_this(kube, &named) {
+        for name in list().await.unwrap_or_default() {
+            let found = describe(&name).await;
+            if is_this(kube, &found) {
+                // It has the setting's name if the first call failed in passing.
+                return (found, Some(name).filter(|name| name != settings.text(Key::ClusterName)));
             }
         }
     }
-    let is_here = is_this(&cluster);
-    let location = evident.or(is_here.then(|| Location { region: sdk.region().into(), evidence: "EKS" }));
-    Site { sdk, location, cluster, true_name }
+    (named, None)
+}
+
+fn is_this(kube: &Kube, found: &Seen<Option<Cluster>>) -> bool {
+    matches!(found, Ok(Some(cluster)) if kube.is_this_cluster(cluster) == Ok(true))
+}
+
+/// Why nothing more may be read, if EKS's answer shows that the name or the account is not the cluster's.
+/// Fixes made from such facts would change what another cluster depends on.
+pub fn mismatch(kube: &Kube, settings: &Settings, found: &Seen<Option<Cluster>>) -> Option<Gap> {
+    let name = settings.text(Key::ClusterName);
+    let fault = match found.as_ref().ok()? {
+        Some(cluster) if kube.is_this_cluster(cluster) == Ok(false) => {
+            format!("EKS's cluster {name} is not that of your kubeconfig")
+        }
+        None if kube.is_outside_eks(settings) == Ok(false) => format!("EKS has no cluster {name}"),
+        _ => return None,
+    };
+    Some(Gap::blocked(format!("{fault}, so your AWS credentials may be for another account")))
 }
 
 async fn describe(sdk: &SdkClient, name: &str) -> Seen<Option<Cluster>> {

@@ -3,7 +3,7 @@
 mod account;
 mod classes;
 mod cluster;
-mod eks;
+pub(super) mod eks;
 mod rights;
 
 use jiff::Timestamp;

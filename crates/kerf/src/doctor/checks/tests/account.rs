@@ -195,3 +195,26 @@ fn what_a_class_selects_must_exist_and_have_room() {
     expect("addresses", Fail, &["create-subnet --vpc-id vpc-1"], free([0, 3], &[]));
     expect("addresses", Pass, &[], free([1, 3], &[("RESERVED_ENIS", "1")]));
 }
+
+#[test]
+fn a_rule_for_several_notices_is_enabled_once() {
+    let mut facts = healthy();
+    facts.aws.queue.as_mut().unwrap().as_mut().unwrap().rules.as_mut().unwrap()[0].state = "DISABLED".into();
+    assert_eq!(commands(&facts, |_| true), ["aws events enable-rule --name all --region us-east-1"]);
+}
+
+#[test]
+fn queues_with_long_names_share_no_rule() {
+    let mut names = std::collections::BTreeSet::new();
+    for queue in [47, 48, 79].into_iter().flat_map(|length| ["a", "b"].map(|end| "q".repeat(length) + end)) {
+        let mut facts = healthy();
+        install(&mut facts, &[("INTERRUPTION_QUEUE", &queue)]);
+        (facts.aws.queue, facts.aws.has_usual_queue) = (Ok(None), false);
+        for command in commands(&facts, |name| name == "queue") {
+            let Some(rest) = command.strip_prefix("aws events put-rule --name ") else { continue };
+            let name = rest.split(' ').next().unwrap();
+            assert!(name.len() <= 64 && names.insert(name.to_owned()), "{name}");
+        }
+    }
+    assert_eq!(names.len(), 6 * 5);
+}

@@ -209,3 +209,30 @@ fn kerf_is_recognised_under_any_image() {
     assert!(with(json!(["kerf", "run"])).is_some_and(|it| it.is_kerf));
     assert!(with(json!(["npm", "run"])).is_none());
 }
+
+#[test]
+fn a_release_that_holds_more_than_the_crds_is_not_replaced() {
+    let stage = |facts: &mut Facts| {
+        facts.kube.crds.as_mut().unwrap().values_mut().for_each(|crd| own(crd, "platform"));
+        crd(facts, POOLS)["metadata"]["labels"] = Value::Null;
+        facts.settings.offer(Key::CrdRelease, Some("kerf-crd"), Source::Flag, "");
+    };
+    expect("crd-ownership", Fail, &["removes all else in the release platform", "--install platform"], stage);
+
+    let with_controller: fn(&mut Facts) = |facts| own(&mut controller(facts).object, "platform");
+    let with_pool: fn(&mut Facts) = |facts| {
+        let marks = [("meta.helm.sh/release-name", "platform"), ("meta.helm.sh/release-namespace", "ops")];
+        let pool = Arc::make_mut(&mut facts.kube.fleet.as_mut().unwrap().pools[0]);
+        pool.metadata.annotations = Some(marks.map(|(key, value)| (key.into(), value.into())).into());
+    };
+    for (hold, held) in
+        [(with_controller, "Deployment kube-system/karpenter"), (with_pool, "NodePool default")]
+    {
+        expect("crd-ownership", Fail, &["CRD subchart", held], |facts| {
+            stage(facts);
+            hold(facts);
+            let commands = commands(facts, |_| true);
+            assert!(!commands.iter().any(|line| line.starts_with("helm")), "{commands:#?}");
+        });
+    }
+}

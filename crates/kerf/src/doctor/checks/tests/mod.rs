@@ -2,7 +2,9 @@
 
 mod account;
 mod cluster;
+mod identity;
 mod rights;
+mod settings;
 
 use std::sync::Arc;
 
@@ -50,7 +52,10 @@ fn deployment(namespace: &str, env: Value) -> Deployment {
 fn install(facts: &mut Facts, variables: &[(&str, &str)]) {
     let usual = [("CLUSTER_NAME", "demo"), ("AWS_REGION", "us-east-1"), ("INTERRUPTION_QUEUE", "demo")];
     let env = usual.iter().chain(variables).map(|(name, value)| json!({"name": name, "value": value}));
-    let deployment = deployment("kube-system", env.collect());
+    adopt(facts, deployment("kube-system", env.collect()));
+}
+
+fn adopt(facts: &mut Facts, deployment: Deployment) {
     facts.settings = Settings::default();
     facts.settings.take_from(&deployment);
     facts.settings.assume(Key::LeaseName, DEFAULT_LEASE);
@@ -156,6 +161,8 @@ fn healthy() -> Facts {
     };
     let kube = Kube {
         server: SERVER.into(),
+        pods_authority: Ok(Some(b"green\n".into())),
+        own_authority: None,
         version: Ok("1.34".into()),
         deployments: Ok(Vec::new()),
         pods: Ok(vec![json!({"spec": {"nodeName": "a"}}), json!({"spec": {"nodeName": "b"}})]),
@@ -188,6 +195,25 @@ fn edit_class(facts: &mut Facts, edit: impl FnOnce(&mut Ec2NodeClass)) {
 
 fn controller(facts: &mut Facts) -> &mut Deployment {
     &mut facts.kube.deployments.as_mut().unwrap()[0]
+}
+
+/// Edits the controller's container, and takes the settings anew.
+fn reinstall(facts: &mut Facts, edit: impl FnOnce(&mut Value)) {
+    edit(&mut controller(facts).container);
+    let deployment = controller(facts).clone();
+    adopt(facts, deployment);
+}
+
+/// Has the controller take a variable from a Secret.
+fn hide(facts: &mut Facts, variable: &str) {
+    let entry = json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": "keys", "key": "it"}}});
+    reinstall(facts, |container| container["env"].as_array_mut().unwrap().push(entry));
+}
+
+/// All that the checks whose names pass the filter would have pasted.
+fn commands(facts: &Facts, filter: impl Fn(&str) -> bool) -> Vec<String> {
+    let checks = super::all(facts).checks.into_iter().filter(|check| filter(check.name));
+    checks.flat_map(|check| check.findings).flat_map(|finding| finding.commands).collect()
 }
 
 fn denied<T>() -> Seen<T> {
