@@ -1,18 +1,25 @@
 //! Follows what becomes of reserved instances. When a reservation ends, its instances either run on as
 //! on-demand ones, or are taken back.
 
-use kerf_api::NodeClaim;
+use kerf_api::{NodeClaim, Object};
 use kerf_model::{CapacityType, SmolStr, label};
 use serde_json::{Map, Value, json};
 
 use super::claim::{self, VISIBILITY_DELAY};
 use super::{Context, Key, Step, nodes, writes};
 use crate::contract::{Event, Tenure};
-use crate::store::reference;
+use crate::store::{Change, reference};
 use crate::time::after;
 
 fn says_reserved(capacity_type: Option<&str>) -> bool {
     capacity_type == Some(CapacityType::Reserved.as_str())
+}
+
+/// A capacity block's timer is set for months ahead, and must go with its claim.
+pub(super) fn route(change: &Change, cx: &mut Context) {
+    if let (Some(Object::NodeClaim(claim)), None) = (&change.old, &change.new) {
+        cx.wake(Key::Reservation(claim.name().into()));
+    }
 }
 
 /// To be called with each new list of instances.

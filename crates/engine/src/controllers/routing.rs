@@ -43,8 +43,7 @@ impl Controllers {
         }
         match (&change.old, &change.new) {
             (old, Some(Object::Pod(new))) if pods::is_provisionable(new) => {
-                let was = |old: &Pod| old.meta.uid == new.meta.uid && pods::is_provisionable(old);
-                if !matches!(old, Some(Object::Pod(old)) if was(old)) {
+                if !matches!(old, Some(Object::Pod(old)) if pods::is_provisionable(old)) {
                     self.provisioner.trigger(cx.now);
                 }
             }
@@ -70,6 +69,7 @@ impl Controllers {
         interruption::route(change, cx);
         super::expiry::route(change, cx);
         super::repair::route(change, cx);
+        super::reservation::route(change, cx);
         super::static_pool::route(change, cx);
         super::allocatable::route(change, cx);
         super::overlay::route(change, cx);

@@ -127,7 +127,7 @@ impl Shared {
             (old, new) => {
                 let [old, new] =
                     [old, new].map(|side| if let Some(Object::Pod(pod)) = side { Some(pod) } else { None });
-                let stage = |pod: &Arc<Pod>| (pod.meta.uid.clone(), pod.node_name.clone(), pod.is_active());
+                let stage = |pod: &Arc<Pod>| (pod.node_name.clone(), pod.is_active());
                 // A pod that was already on its way out has had its event.
                 let old_matters = old.filter(|old| old.is_active());
                 if old.map(stage) != new.map(stage) {

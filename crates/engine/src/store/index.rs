@@ -151,11 +151,6 @@ impl Indexes {
             _ => {}
         }
     }
-
-    pub fn forget_unused(&mut self) {
-        self.shapes.forget_unused();
-        self.value_lists.forget_unused();
-    }
 }
 
 fn is_indexed_alike(old: &Pod, new: &Pod) -> bool {

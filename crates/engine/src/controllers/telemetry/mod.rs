@@ -29,13 +29,7 @@ pub(crate) struct Telemetry {
 
 /// `live` is false for what the first lists brought, which happened at some earlier time.
 pub(crate) fn observe(change: &Change, live: bool, cx: &mut Context) {
-    // An object may have been deleted and made again between two looks.
-    let is_same = |old: &Object| change.new.as_ref().is_some_and(|new| new.meta().uid == old.meta().uid);
-    let (old, gone) = match &change.old {
-        Some(old) if is_same(old) => (Some(old), None),
-        old => (None, old.as_ref()),
-    };
-    match gone {
+    match change.old.as_ref().filter(|_| change.new.is_none()) {
         Some(Object::Pod(pod)) => drop(cx.shared.telemetry.starts.remove(&Name::of(&pod.meta))),
         Some(gone) => {
             if let Object::NodeClaim(claim) = gone {
@@ -47,7 +41,7 @@ pub(crate) fn observe(change: &Change, live: bool, cx: &mut Context) {
     }
     match &change.new {
         Some(Object::Pod(pod)) => starts::observe(pod, cx),
-        Some(new) if live => conditions::note_change(old, new, cx),
+        Some(new) if live => conditions::note_change(change.old.as_ref(), new, cx),
         _ => {}
     }
 }

@@ -121,7 +121,6 @@ impl Collection {
                 {
                     Arc::make_mut(pod).shape = shared;
                 }
-                self.shapes.forget_unused();
                 self.set(object.meta(), Some(Ok(object)));
             }
             WatchEvent::Malformed { kind, meta, error } => {
