@@ -138,7 +138,11 @@ pub(crate) fn prefer(candidates: &mut Vec<Candidate>) -> Option<Kind> {
 pub(crate) struct Rooms(BTreeMap<SmolStr, (u32, Timestamp)>);
 
 impl Rooms {
+    /// A reservation that a class selects is counted every minute.
+    const LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+
     pub fn observe(&mut self, found: &[calls::CapacityReservation], now: Timestamp) {
+        self.0.retain(|_, (_, read_at)| now.duration_since(*read_at) < Self::LIFETIME);
         let entry = |one: &calls::CapacityReservation| {
             ((&one.capacity_reservation_id).into(), (one.available_instance_count.max(0).unsigned_abs(), now))
         };
@@ -159,5 +163,19 @@ impl Rooms {
     /// Until EC2 is next asked.
     pub fn exhaust(&mut self, id: &str) {
         self.0.remove(id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::NOW;
+
+    #[test]
+    fn a_reservation_that_is_no_longer_counted_is_forgotten() {
+        let mut rooms =
+            Rooms([("old".into(), (1, NOW)), ("new".into(), (2, NOW + Rooms::LIFETIME / 2))].into());
+        rooms.observe(&[], NOW + Rooms::LIFETIME);
+        assert_eq!([rooms.get("old"), rooms.get("new")], [0, 2]);
     }
 }

@@ -140,15 +140,21 @@ impl<A: AwsApi> Provider<A> {
     /// Each chore is done whatever becomes of the others.
     async fn tidy(&self, now: Timestamp) -> Result<(), CloudError> {
         self.forget_old_attempts(now);
-        self.forget_idle_classes(now);
-        let (templates, profiles, types, prices, version) = futures::join!(
+        let (refreshed, templates, profiles, version) = futures::join!(
+            self.refresh(now),
             self.delete_idle_templates(now),
             self.delete_stale_profiles(now),
-            self.refresh_types(now),
-            self.refresh_prices(now),
             self.refresh_version(now),
         );
-        templates.and(profiles).and(types).and(prices).and(version)
+        templates.and(profiles).and(refreshed).and(version)
+    }
+
+    /// The chores that only read, for a caller that never sends [`CloudRequest::Tidy`]. Instance types and
+    /// prices are asked for when they are due, and stay as they were if AWS fails.
+    pub async fn refresh(&self, now: Timestamp) -> Result<(), CloudError> {
+        self.forget_idle_classes(now);
+        let (types, prices) = futures::join!(self.refresh_types(now), self.refresh_prices(now));
+        types.and(prices)
     }
 }
 

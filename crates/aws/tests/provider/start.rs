@@ -93,6 +93,21 @@ fn built_in_prices_stand_in_until_the_pricing_api_answers() {
 }
 
 #[test]
+fn a_refresh_reads_prices_again_when_they_are_due_and_writes_nothing() {
+    let world = World::ready();
+    let started = world.now();
+    let priced_after = |hours: i64| {
+        world.wait(hours * 3600);
+        block_on(world.provider.refresh(world.now())).unwrap();
+        world.provider.priced_at(CapacityType::OnDemand)
+    };
+    assert_eq!(priced_after(11), Some(started));
+    assert_eq!(priced_after(1), Some(world.now()));
+    let calls = world.line.take_calls();
+    assert!(calls.iter().all(|call| call.starts_with("describe_") || *call == "get_products"), "{calls:?}");
+}
+
+#[test]
 fn a_failed_refresh_keeps_what_was_known() {
     let mut world = World::ready();
     let before = world.resolve().instance_types;

@@ -85,6 +85,10 @@ impl Mirror {
         if let Ok(version) = self.kube.version().await {
             self.provider.set_kubernetes_version(&version);
         }
+        // The date of the prices shows if this keeps failing.
+        if let Err(error) = self.provider.refresh(now).await {
+            tracing::debug!(%error, "keeping the instance types and prices that were known");
+        }
         let mut fresh = Classes { versions, asked: Some(now), ..Classes::default() };
         for class in classes {
             let mut one = Still { objects: vec![class.clone()], ..Still::default() };
