@@ -1,9 +1,10 @@
 //! kerf as a process that can die: the real engine and provider, and their traffic.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kerf_api::Kind;
+use kerf_api::{Kind, Object};
 use kerf_aws::Provider;
 use kerf_engine::{
     CloudRequest, Effect, Engine, KubeError, KubeRequest, Outcome, Report, Request, RequestId, Settings,
@@ -70,6 +71,16 @@ fn moment(request: &Request) -> Option<Moment> {
         Request::Cloud(CloudRequest::Batch(requests)) => moment(&Request::Cloud(requests.first()?.clone())),
         _ => None,
     }
+}
+
+/// Gives a pod a shape of its own, as a real watch does. The cluster keeps its shapes for good, and kerf would
+/// take one that it shared for one that is still in use.
+fn as_decoded(mut event: WatchEvent) -> WatchEvent {
+    if let WatchEvent::Applied(Object::Pod(pod)) = &mut event {
+        let pod = Arc::make_mut(pod);
+        pod.shape = Arc::new((*pod.shape).clone());
+    }
+    event
 }
 
 impl World {
@@ -186,7 +197,7 @@ impl World {
                 return self.carry_out(news);
             }
             (Message::Watch(events), Some(process)) => {
-                events.into_iter().for_each(|event| process.engine.handle_watch(event));
+                events.into_iter().for_each(|event| process.engine.handle_watch(as_decoded(event)));
             }
             (Message::Answer(id, outcome), Some(process)) => {
                 process.engine.handle_outcome(id, *outcome, self.now)
