@@ -55,7 +55,7 @@ crds and release.
       {{- range (lookup "v1" "Secret" $namespace "").items }}
         {{- $labels := .metadata.labels | default dict }}
         {{- if and (eq .type "helm.sh/release.v1") (eq (get $labels "name") $owner) (has (get $labels "status") (list "deployed" "failed")) }}
-          {{- fail (printf "the CRDs belong to the release %s in %s, and uninstalling that one could still delete them and every node. Upgrade it to this chart instead: helm upgrade %s CHART --namespace %s --take-ownership" $owner $namespace $owner $namespace) }}
+          {{- fail (printf "the CRDs belong to the release %s in %s, and uninstalling that one could still delete them and every node. Upgrade it to this chart instead: helm upgrade %s CHART --namespace %s --take-ownership (that removes all else from the release, so if it holds more than the CRDs, swap its subchart for this one)" $owner $namespace $owner $namespace) }}
         {{- end }}
       {{- end }}
     {{- end }}

@@ -168,15 +168,10 @@ impl Kube {
     ///
     /// A gap if nothing matches, but the address and the CA that were compared may both be a proxy's.
     pub fn is_this_cluster(&self, cluster: &Cluster) -> Seen<bool> {
-        let compact = |pem: &[u8]| {
-            Some(String::from_iter(String::from_utf8_lossy(pem).split_whitespace()))
-                .filter(|it| !it.is_empty())
-        };
-        let theirs = cluster.certificate_authority.as_deref().and_then(|it| compact(&decode_bundle(it)?));
-        let mut own =
-            self.pods_authority.iter().flatten().chain(&self.own_authority).filter_map(|it| compact(it));
+        let theirs = cluster.certificate_authority.as_deref().and_then(decode_bundle);
+        let mut own = self.pods_authority.iter().flatten().chain(&self.own_authority);
         let is_this = cluster.endpoint.as_deref().is_some_and(|endpoint| is_same_url(endpoint, &self.server))
-            || theirs.is_some_and(|theirs| own.any(|own| own.contains(&theirs) || theirs.contains(&own)));
+            || theirs.is_some_and(|theirs| own.any(|own| is_same_authority(own, &theirs)));
         if !is_this && eks_host(&self.server).is_none() {
             self.pods_authority.as_ref()?;
         }
@@ -258,4 +253,11 @@ pub fn role_name(role: &str) -> &str {
 pub fn is_same_url(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|url| url.trim_end_matches('/').trim_end_matches(":443"));
     a.eq_ignore_ascii_case(b)
+}
+
+/// Either may be a bundle that has more certificates beside the other's.
+pub fn is_same_authority(one: &[u8], other: &[u8]) -> bool {
+    let [one, other] =
+        [one, other].map(|pem| String::from_iter(String::from_utf8_lossy(pem).split_whitespace()));
+    !one.is_empty() && !other.is_empty() && (one.contains(&other) || other.contains(&one))
 }

@@ -249,7 +249,7 @@ impl Clinic<'_> {
         self.mend(&report, "takeover")?;
         let other_authority = "--cluster-ca-bundle=b3RoZXI=";
         let report = self.examine(&[other_authority])?;
-        report.has_only(0, &[("takeover", "warn")]);
+        report.has_only(0, &[("cluster", "warn"), ("takeover", "warn")]);
         report.says("takeover", "NodeClassDrift", "edit nodepool default");
 
         // The controller bears the forecast out.

@@ -1,11 +1,11 @@
 //! The way to AWS: the region, the credentials, the cluster in EKS, and the account's role for spot.
 
 use super::{change, some};
-use crate::doctor::facts::{Facts, is_same_url};
+use crate::doctor::facts::{Facts, is_same_authority, is_same_url};
 use crate::doctor::gap::{Gap, Seen};
 use crate::doctor::region::is_well_formed;
 use crate::doctor::report::{Check, Status};
-use crate::doctor::settings::{Key, Source};
+use crate::doctor::settings::{Key, Source, decode_bundle};
 
 pub fn region(facts: &Facts, check: &mut Check) -> Seen<String> {
     facts.settings.certain(Key::Region)?;
@@ -107,7 +107,19 @@ pub fn cluster(facts: &Facts, check: &mut Check) -> Seen<String> {
             "use credentials of the cluster's account, correct the cluster's name, or point your kubeconfig at this cluster",
             [list, facts.shell.aws(&["eks", "update-kubeconfig", "--name", name])],
         );
-    } else if let Some(endpoint) =
+        return Ok(String::new());
+    }
+    if let Some(theirs) =
+        cluster.certificate_authority.as_deref().filter(|theirs| gives_other_authority(facts, theirs))
+    {
+        let (fix, commands) = change(facts, Key::ClusterCaBundle, theirs, "settings.clusterCABundle");
+        let origin = settings.origin(Key::ClusterCaBundle);
+        let message = format!(
+            "New nodes are given the CA in {origin}, which is not EKS's. Unless it is a proxy's, they never join"
+        );
+        check.warn(message, format!("{fix}. That replaces every node as drifted"), commands);
+    }
+    if let Some(endpoint) =
         settings.certain(Key::ClusterEndpoint)?.filter(|endpoint| !is_same_url(endpoint, address))
     {
         let (fix, commands) = change(facts, Key::ClusterEndpoint, address, "settings.clusterEndpoint");
@@ -117,6 +129,14 @@ pub fn cluster(facts: &Facts, check: &mut Check) -> Seen<String> {
         check.warn(message, fix, commands);
     }
     Ok(cluster.arn.clone())
+}
+
+fn gives_other_authority(facts: &Facts, theirs: &str) -> bool {
+    let is_configured =
+        facts.settings.source(Key::ClusterCaBundle).is_some_and(|it| it <= Source::Deployment);
+    let given = facts.settings.get(Key::ClusterCaBundle).filter(|it| is_configured && !it.is_empty());
+    let both = given.and_then(decode_bundle).zip(decode_bundle(theirs));
+    both.is_some_and(|(given, theirs)| !is_same_authority(&given, &theirs))
 }
 
 pub fn spot_role(facts: &Facts, check: &mut Check) -> Seen<String> {

@@ -50,7 +50,15 @@ fn the_controllers_ca_bundle_does_not_say_which_cluster_this_is() {
         }
     };
     expect("cluster", Fail, &["CLUSTER_NAME=green"], with_blues_bundle("blue"));
-    expect("cluster", Pass, &["cluster/green"], with_blues_bundle("green"));
+    let greens = format!("CLUSTER_CA_BUNDLE={}", BASE64_STANDARD.encode("green"));
+    expect("cluster", Warn, &["which is not EKS's", &greens], with_blues_bundle("green"));
+    expect("cluster", Pass, &["cluster/green"], |facts| {
+        install(
+            facts,
+            &[("CLUSTER_NAME", "green"), ("CLUSTER_CA_BUNDLE", &BASE64_STANDARD.encode("red\ngreen"))],
+        );
+        find(facts, &["green"], 0);
+    });
 }
 
 #[test]
