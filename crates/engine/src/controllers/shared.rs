@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kerf_api::objects::{Object, Pod};
+use kerf_api::objects::{Node, Object, Pod};
 use kerf_api::{DisruptionReason, NodeClaim};
 use kerf_model::{InstanceTypes, Price, ShapeDigest, SmolStr, label};
 
@@ -120,7 +120,10 @@ impl Shared {
                 self.creating.remove(claim.name());
                 self.inherited.remove(claim.uid());
             }
-            (Some(Object::Node(node)), None) => drop(self.last_pod_event.remove(&node.meta.name)),
+            // Pods come before Nodes, so the time may already be that of another Node of this name.
+            (Some(Object::Node(node)), None) if store.get::<Node>(&node.meta.name).is_none() => {
+                self.last_pod_event.remove(&node.meta.name);
+            }
             (None, Some(Object::Pod(pod))) if !live => {
                 self.pod_event(pod, pod.start_time.unwrap_or(pod.meta.created).min(now), store);
             }
@@ -138,7 +141,7 @@ impl Shared {
     }
 
     fn pod_event(&mut self, pod: &Pod, time: Timestamp, store: &Store) {
-        let known = |node: &&SmolStr| store.get::<kerf_api::objects::Node>(node).is_some();
+        let known = |node: &&SmolStr| store.get::<Node>(node).is_some();
         if let Some(node) = pod.node_name.as_ref().filter(|_| !pod.is_daemon()).filter(known) {
             let last = self.last_pod_event.entry(node.clone()).or_insert(time);
             *last = time.max(*last);

@@ -50,3 +50,23 @@ fn an_answer_of_not_found_is_as_old_as_its_request() {
     assert!(!is_let_go(119), "the instance may have been too new to be visible");
     assert!(is_let_go(120));
 }
+
+#[test]
+fn a_node_made_again_keeps_the_time_of_its_first_pod() {
+    let node = |uid: &str, version: &str| {
+        let node = json!({"metadata": {"name": "a", "uid": uid, "resourceVersion": version}});
+        WatchEvent::Applied(Object::from_value(Kind::Node, &node).unwrap())
+    };
+    let pod = json!({
+        "metadata": {"name": "web", "namespace": "default", "uid": "uid-web", "resourceVersion": "3"},
+        "spec": {"nodeName": "a", "containers": []},
+    });
+    let mut engine = Engine::new(Settings::default(), at(0));
+    engine.handle_watch(node("first", "1"));
+    Kind::required().for_each(|kind| engine.handle_watch(WatchEvent::Listed(kind)));
+    engine.poll(at(0));
+    engine.handle_watch(node("second", "2"));
+    engine.handle_watch(WatchEvent::Applied(Object::from_value(Kind::Pod, &pod).unwrap()));
+    engine.poll(at(5));
+    assert_eq!(engine.shared.last_pod_event.get("a"), Some(&at(5)));
+}
