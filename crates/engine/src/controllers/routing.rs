@@ -42,10 +42,11 @@ impl Controllers {
             cx.event(Event::warning(reference(pod), "InvalidDoNotDisruptAnnotation", message));
         }
         match (&change.old, &change.new) {
-            (old, Some(Object::Pod(new))) if pods::is_provisionable(new) => {
-                if !matches!(old, Some(Object::Pod(old)) if pods::is_provisionable(old)) {
-                    self.provisioner.trigger(cx.now);
-                }
+            (old, Some(Object::Pod(new)))
+                if pods::is_provisionable(new)
+                    && !matches!(old, Some(Object::Pod(old)) if pods::is_provisionable(old)) =>
+            {
+                self.provisioner.trigger(cx.now);
             }
             (old, Some(Object::NodePool(new))) => {
                 if !matches!(old, Some(Object::NodePool(old)) if old.spec == new.spec) {
