@@ -122,6 +122,7 @@ impl Moves {
     /// For an edit, which may have mended whatever failed.
     pub fn end_rests(&mut self) {
         self.rests.clear();
+        self.regrets = Regrets::default();
     }
 
     pub(super) fn forget_the_gone(&mut self, store: &Store, now: Timestamp) {

@@ -16,7 +16,7 @@ use kerf_solver::consolidate::{Advice, Move};
 
 use super::action::{self, Stage};
 use super::landing::{self, Watch};
-use super::moves::Landing;
+use super::moves::{Landing, Moves};
 use super::survey::Question;
 use super::{Removal, berths, budget, candidate};
 use crate::controllers::{Context, Key, Shared, steering};
@@ -208,21 +208,16 @@ impl Waves {
 }
 
 fn note_drains(question: &Question, found: &Move, cx: &mut Context) {
-    for &index in &found.candidates {
-        let (name, Shared { moves, buffer, .. }) = (&question.claims[index], &mut *cx.shared);
-        let saves = moves
-            .actions
-            .iter()
-            .any(|action| action.reason == Underutilized && action.sources.contains(name));
-        if let Some(pool) = cx.store.claim(name).and_then(|claim| cx.store.pool_of(claim)).filter(|_| saves) {
-            let pods = question.pods[question.survey.candidates[index].pods.clone()].iter();
-            moves.regrets.note_drain(
-                pool.name(),
-                pods.map(|pod| pod.shape.digest()).chain(buffer.shapes()),
-                cx.now,
-            );
-        }
-    }
+    let (store, Shared { moves: Moves { actions, regrets, .. }, buffer, .. }) = (cx.store, &mut *cx.shared);
+    let drains = found.candidates.iter().filter_map(|&index| {
+        let name = &question.claims[index];
+        let saves =
+            actions.iter().any(|action| action.reason == Underutilized && action.sources.contains(name));
+        let pool = store.pool_of(store.claim(name)?).filter(|_| saves)?;
+        let pods = question.pods[question.survey.candidates[index].pods.clone()].iter();
+        Some((pool.name(), name, pods.map(|pod| pod.shape.digest()).chain(buffer.shapes()).collect()))
+    });
+    regrets.note_drains(drains, store, cx.now);
 }
 
 fn steer(claim: &str, cx: &mut Context) {

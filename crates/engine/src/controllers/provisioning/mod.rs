@@ -146,8 +146,8 @@ impl Provisioner {
         }
         if !created.is_empty() {
             let pods = created.iter().flat_map(|launch| &launch.pods);
-            let shapes = pods.map(|&pod| snapshot.pods[pod].shape.digest());
-            cx.shared.moves.regrets.note_launches(shapes, cx.store, cx.now);
+            let shapes = pods.map(|&pod| snapshot.pods[pod].shape.digest()).collect();
+            cx.shared.moves.regrets.note_launches(&shapes, cx.store, cx.now);
         }
         nominations.retain(|&(pod, _)| !buffer::is_virtual(&snapshot.pods[pod]));
         for (pod, target) in nominations.into_iter().take(NOMINATION_EVENTS) {
